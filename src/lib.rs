@@ -1,0 +1,1 @@
+//! Stadion runs dedicated game servers on Kubernetes and gives each its own URL.
