@@ -1,1 +1,3 @@
 //! Stadion runs dedicated game servers on Kubernetes and gives each its own URL.
+
+pub mod api;

@@ -1,0 +1,49 @@
+//! Resource types, keys, defaults and validation. Nothing here does I/O.
+
+pub mod crd;
+mod defaults;
+mod game_server;
+pub mod keys;
+pub mod limits;
+mod meta;
+pub mod names;
+mod operations;
+mod pod;
+mod pod_template;
+mod problem;
+mod quantity;
+mod raw_json;
+mod set;
+mod text_enum;
+mod validation;
+
+pub use game_server::*;
+pub use k8s_openapi::jiff::{SignedDuration, Timestamp};
+pub(crate) use meta::resource;
+pub use meta::{Meta, StringMap};
+pub use operations::*;
+pub use pod::*;
+pub use pod_template::*;
+pub use problem::{Problem, Problems, parse};
+pub use quantity::Quantity;
+pub use raw_json::{RawJson, remove_nulls};
+pub use set::*;
+pub(crate) use text_enum::text_enum;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Go clients write `null` for an empty list or map.
+fn null_as_default<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: Default + serde::Deserialize<'de>,
+{
+    <Option<T> as serde::Deserialize>::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[cfg(test)]
+pub mod fixtures;

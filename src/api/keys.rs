@@ -1,0 +1,107 @@
+//! Every label, annotation and well-known name that Stadion reads or writes.
+
+// Agones' keys.
+pub const FINALIZER: &str = "agones.dev/controller";
+pub const OLD_FINALIZER: &str = "agones.dev";
+pub const FLEET: &str = "agones.dev/fleet";
+pub const SET: &str = "agones.dev/gameserverset";
+pub const SERVER: &str = "agones.dev/gameserver";
+pub const ROLE: &str = "agones.dev/role";
+pub const ROLE_SERVER: &str = "gameserver";
+pub const CONTAINER: &str = "agones.dev/container";
+pub const PASSTHROUGH_PORTS: &str = "agones.dev/container-passthrough-port-assignment";
+pub const SAFE_TO_EVICT: &str = "agones.dev/safe-to-evict";
+pub const SDK_PREFIX: &str = "agones.dev/sdk-";
+pub const SDK_VERSION: &str = "agones.dev/sdk-version";
+pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
+pub const ERRORED_AT: &str = "agones.dev/errored-at";
+pub const DEV_ADDRESS: &str = "agones.dev/dev-address";
+pub const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+
+// Octops' keys.
+pub const INGRESS_MODE: &str = "octops.io/gameserver-ingress-mode";
+pub const INGRESS_DOMAIN: &str = "octops.io/gameserver-ingress-domain";
+pub const INGRESS_FQDN: &str = "octops.io/gameserver-ingress-fqdn";
+pub const ROUTER_BACKEND: &str = "octops.io/router-backend";
+pub const INGRESS_CLASS: &str = "octops.io/ingress-class-name";
+pub const LEGACY_INGRESS_CLASS: &str = "octops-kubernetes.io/ingress.class";
+pub const TERMINATE_TLS: &str = "octops.io/terminate-tls";
+pub const TLS_SECRET: &str = "octops.io/tls-secret-name";
+pub const TLS_ISSUER: &str = "octops.io/issuer-tls-name";
+pub const GATEWAY_NAME: &str = "octops.io/gateway-name";
+pub const GATEWAY_NAMESPACE: &str = "octops.io/gateway-namespace";
+pub const GATEWAY_SECTION: &str = "octops.io/gateway-section-name";
+pub const INGRESS_READY: &str = "octops.io/ingress-ready";
+pub const TO_ROUTE_PREFIX: &str = "octops-";
+pub const TO_SERVICE_PREFIX: &str = "octops.service-";
+
+// Stadion's keys: routes.
+pub const ROUTE_PORT: &str = "stadion.dev/route-port";
+pub const STRIP_PATH: &str = "stadion.dev/strip-path";
+pub const PROBE_PATH: &str = "stadion.dev/probe-path";
+pub const URL_TEMPLATE: &str = "stadion.dev/url-template";
+pub const ROUTABLE: &str = "stadion.dev/routable";
+pub const URL: &str = "stadion.dev/url";
+pub const URLS: &str = "stadion.dev/urls";
+pub const ROUTE_PROBLEM: &str = "stadion.dev/route-problem";
+pub const PROBED: &str = "stadion.dev/probed";
+pub const MANAGED_KEYS: &str = "stadion.dev/managed-keys";
+
+// Stadion's keys: lifecycle.
+pub const PROBLEM: &str = "stadion.dev/problem";
+pub const HEALTH_DUE: &str = "stadion.dev/health-due";
+pub const SIDECAR_HEALTH_PORT: &str = "stadion.dev/sidecar-health-port";
+pub const SDK: &str = "stadion.dev/sdk";
+
+// Stadion's keys: allocation.
+pub const BUILD_ID: &str = "stadion.dev/build-id";
+pub const SESSION_ID: &str = "stadion.dev/session-id";
+pub const SESSION_COOKIE: &str = "stadion.dev/session-cookie";
+pub const INITIAL_PLAYERS: &str = "stadion.dev/initial-players";
+
+// Stadion's keys: operations.
+pub const OPS_STATE: &str = "stadion.dev/ops-state";
+pub const DELETION_PRIORITY: &str = "stadion.dev/deletion-priority";
+pub const UPDATE_PRIORITY: &str = "stadion.dev/update-priority";
+pub const NETWORK_DISABLED: &str = "stadion.dev/network-disabled";
+
+pub const OUR_PREFIX: &str = "stadion.dev/";
+
+/// Every key above under `octops.io/` or `stadion.dev/` that may stand on a GameServer; any other is a typo.
+pub const KNOWN: &[&str] = &[
+    INGRESS_MODE,
+    INGRESS_DOMAIN,
+    INGRESS_FQDN,
+    ROUTER_BACKEND,
+    INGRESS_CLASS,
+    TERMINATE_TLS,
+    TLS_SECRET,
+    TLS_ISSUER,
+    GATEWAY_NAME,
+    GATEWAY_NAMESPACE,
+    GATEWAY_SECTION,
+    INGRESS_READY,
+    ROUTE_PORT,
+    STRIP_PATH,
+    PROBE_PATH,
+    URL_TEMPLATE,
+    ROUTABLE,
+    URL,
+    URLS,
+    ROUTE_PROBLEM,
+    PROBED,
+    PROBLEM,
+    HEALTH_DUE,
+    SIDECAR_HEALTH_PORT,
+    SDK,
+    BUILD_ID,
+    SESSION_ID,
+    SESSION_COOKIE,
+    INITIAL_PLAYERS,
+    OPS_STATE,
+    DELETION_PRIORITY,
+    UPDATE_PRIORITY,
+    NETWORK_DISABLED,
+];
+
+pub const SIDECAR_CONTAINER: &str = "agones-gameserver-sidecar";

@@ -1,0 +1,9 @@
+//! The largest inputs that Stadion accepts.
+
+pub const REPLICAS: i32 = 100_000;
+pub const PORTS: usize = 500;
+pub const HOSTS: usize = 16;
+/// Counters on one server, and likewise lists.
+pub const COUNTERS: usize = 1000;
+pub const LIST_CAPACITY: i64 = 1000;
+pub const TEMPLATE_BYTES: usize = 16 * 1024;

@@ -1,0 +1,65 @@
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// Something wrong with one field.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// A path as Kubernetes writes it: `spec.ports[0].name`, `metadata.annotations[example.com/key]`.
+    pub field: String,
+    pub message: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.field, self.message)
+    }
+}
+
+/// Every problem found in one object, so that a user can fix them all at once.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    pub fn add(&mut self, field: impl fmt::Display, message: impl fmt::Display) {
+        self.0.push(Problem { field: field.to_string(), message: message.to_string() });
+    }
+
+    /// Adds the message of a failed check.
+    pub fn check(&mut self, field: impl fmt::Display, result: Result<(), impl fmt::Display>) {
+        if let Err(message) = result {
+            self.add(field, message);
+        }
+    }
+
+    /// Adds the problems of the part of this object that lies at `path`.
+    pub fn nest(&mut self, path: &str, part: Problems) {
+        for problem in part.0 {
+            self.add(format_args!("{path}.{}", problem.field), problem.message);
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))
+    }
+}
+
+/// Reads what a user wrote, naming the field that does not fit.
+pub fn parse<T: DeserializeOwned>(mut value: Value) -> Result<T, Problem> {
+    super::remove_nulls(&mut value);
+    serde_path_to_error::deserialize(value)
+        .map_err(|error| Problem { field: error.path().to_string(), message: error.inner().to_string() })
+}
