@@ -1,1 +1,160 @@
-//! A real local Kubernetes cluster.
+//! A real local Kubernetes cluster, made of plain programs: no Docker and no image registry.
+//!
+//! [`Cluster::enter`] makes a sandbox and runs the calling program again inside it:
+//!
+//! ```text
+//! the program, on the host      fetches tools, builds Stadion, forwards two loopback ports
+//! ├─ anchor                     ends everything below once the program's pipe closes
+//! ├─ janitor                    then removes the folder and the containers' cgroups
+//! └─ the program, inside        starts the control plane, the node and Traefik, and does its work
+//! ```
+//!
+//! As root on Linux the sandbox has its own network, mount and PID namespaces, and runs real containers.
+//! Otherwise it is a process group on loopback, and every node is simulated.
+
+mod api;
+mod command;
+mod control_plane;
+mod controller;
+mod credentials;
+mod forward;
+pub mod game;
+pub mod image;
+mod install;
+mod node;
+pub mod project;
+mod sandbox;
+pub mod simulated;
+pub mod tools;
+mod traefik;
+mod wait;
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+pub use crate::{
+    api::{Kube, refusal_code},
+    command::{Run, free_port, last_lines},
+    controller::{Controller, with_defaults},
+    credentials::Identity,
+    install::{Installed, SYSTEM_NAMESPACE},
+    traefik::{GATEWAY, GATEWAY_DOMAIN, INGRESS_CLASS, PROXY_HTTP, PROXY_HTTPS},
+    wait::{eventually, eventually_within},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// Keep Kubernetes' own request limits and etcd's disk syncs, as a benchmark should.
+    pub stock_limits: bool,
+    pub simulated_nodes: u8,
+    /// Leave Stadion and the games unbuilt.
+    pub bare: bool,
+    /// Build Stadion and the games with optimisation.
+    pub release: bool,
+}
+
+/// What the host side decided, kept in the cluster's folder for every process that works inside.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Layout {
+    pub dir: PathBuf,
+    /// Whether there is a real node, and with it kube-proxy and Traefik.
+    pub containers: bool,
+    /// The folder of the Gateway API's CRDs, if they are installed.
+    pub gateway_crds: Option<PathBuf>,
+    /// The port on the host's loopback that leads to Traefik's HTTP entry point.
+    pub host_http_port: u16,
+    host_api_port: u16,
+    api_port: u16,
+    cni_plugins: Option<PathBuf>,
+}
+
+impl Layout {
+    const FILE: &str = "layout.json";
+
+    fn read(dir: &Path) -> Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(dir.join(Self::FILE))?)?)
+    }
+
+    /// The administrator's kubeconfig, for use inside.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.dir.join("kubeconfig")
+    }
+
+    /// The administrator's kubeconfig, for use on the host.
+    pub fn host_kubeconfig(&self) -> PathBuf {
+        self.dir.join("kubeconfig-host")
+    }
+
+    /// A script that runs its arguments inside, with `PATH` and `KUBECONFIG` set.
+    pub fn run_script(&self) -> PathBuf {
+        self.dir.join("run")
+    }
+
+    pub fn log(&self, name: &str) -> PathBuf {
+        self.dir.join("log").join(name)
+    }
+}
+
+/// A running cluster, seen from inside.
+pub struct Cluster {
+    pub layout: Layout,
+    /// The administrator's client, in the namespace `default`.
+    pub kube: Kube,
+    programs: PathBuf,
+}
+
+impl Cluster {
+    /// Starts a cluster, or joins the one whose folder `STADION_CLUSTER` names.
+    ///
+    /// This returns only in a second run of the current program, inside the cluster; the first run exits with the
+    /// second's status. Call it before doing anything that must happen once.
+    pub async fn enter(settings: &Settings) -> Result<Self> {
+        let Some(dir) = env::var_os(sandbox::INSIDE) else {
+            std::process::exit(sandbox::run_again_inside(settings).await?);
+        };
+        let layout = Layout::read(dir.as_ref())?;
+        let kube = if layout.kubeconfig().exists() {
+            Kube::connect(&layout.kubeconfig()).await?
+        } else {
+            boot(&layout, settings).await?
+        };
+        Ok(Self { layout, kube, programs: project::output_dir(settings.release)? })
+    }
+
+    /// The built `stadion` binary.
+    pub fn stadion(&self) -> PathBuf {
+        self.programs.join("stadion")
+    }
+
+    pub fn kubectl(&self) -> Command {
+        let mut kubectl = Command::new("kubectl");
+        kubectl.env("KUBECONFIG", self.layout.kubeconfig());
+        kubectl
+    }
+}
+
+async fn boot(layout: &Layout, settings: &Settings) -> Result<Kube> {
+    eprintln!("Starting Kubernetes in {}", layout.dir.display());
+    let mut daemons = command::Daemons::new(layout);
+    credentials::create(layout)?;
+    let kube = Kube::connect(&layout.kubeconfig()).await?;
+    control_plane::start(&mut daemons, &kube, settings).await?;
+    if let Some(crds) = &layout.gateway_crds {
+        Command::new("kubectl").args(["apply", "--server-side", "--filename"]).arg(crds).text()?;
+    }
+    traefik::declare(layout, &kube).await?;
+    if layout.containers {
+        node::start(&mut daemons, &kube).await?;
+        traefik::start(&mut daemons).await?;
+        forward::serve_inside(layout)?;
+    }
+    simulated::start(layout, &kube, settings.simulated_nodes).await?;
+    daemons.wait_for("controller-manager", async || kube.get("ServiceAccount", "default").await).await?;
+    Ok(kube)
+}

@@ -1,0 +1,7 @@
+{{- define "stadion.image" -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end }}
+
+{{- define "stadion.labels" -}}
+app.kubernetes.io/name: stadion
+{{- end }}

@@ -1,0 +1,87 @@
+//! An annotated GameServerSet becomes running servers that a player reaches by URL.
+
+use std::{
+    future::pending,
+    io::{IsTerminal, stdout},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use http::Uri;
+use serde_json::Value;
+use stadion_cluster::{
+    Cluster, INGRESS_CLASS, PROXY_HTTP, Run, Settings, eventually, game::Player, last_lines, project,
+};
+use tokio::{net::TcpStream, time::timeout};
+
+const MANIFEST: &str = "examples/gameserverset.yaml";
+
+pub async fn run(check: bool) -> Result<()> {
+    let cluster = Cluster::enter(&Settings { simulated_nodes: 1, ..Settings::default() }).await?;
+    let layout = &cluster.layout;
+    let probe = format!("--probe-proxy={INGRESS_CLASS}=http://{PROXY_HTTP}");
+    let stadion = cluster.install(layout.containers.then_some(probe.as_str()).as_slice()).await?;
+
+    kubectl(&cluster, &["apply", "-f", MANIFEST])?;
+    let servers = eventually("the servers to be Ready and routed", async || routed_servers(&cluster).await).await;
+    kubectl(&cluster, &["get", "gs,ingress"])?;
+    let servers = servers.inspect_err(|_| eprintln!("{}", last_lines(&stadion.log(&cluster), 20)))?;
+
+    println!();
+    for (name, url) in &servers {
+        if layout.containers {
+            let score =
+                timeout(Duration::from_secs(30), play(name, url)).await.context("the game does not answer")??;
+            let (host, port) = (url.host().unwrap_or_default(), layout.host_http_port);
+            println!("http://{host}:{port}{}  played through Traefik, score {score}", url.path());
+        } else {
+            println!("{url}  marked octops.io/ingress-ready");
+        }
+    }
+    if !layout.containers {
+        println!("\nThese servers are on a simulated node, so their URLs do not answer.");
+        println!("As root on Linux, the demo runs them in real containers behind Traefik, and you can play.");
+    }
+    if check || !stdout().is_terminal() {
+        return Ok(());
+    }
+    if layout.containers {
+        println!("\nOpen a URL in a browser to play.");
+    }
+    println!("\nTo look around:  export KUBECONFIG={}", layout.host_kubeconfig().display());
+    println!("With no kubectl: {} kubectl get gs", layout.run_script().display());
+    println!("Ctrl-C removes the cluster.");
+    pending().await
+}
+
+fn kubectl(cluster: &Cluster, arguments: &[&str]) -> Result<()> {
+    println!("\n$ kubectl {}", arguments.join(" "));
+    print!("{}", cluster.kubectl().args(arguments).current_dir(project::file("")).text()?);
+    Ok(())
+}
+
+/// Each server's name and URL, once all are Ready and marked.
+async fn routed_servers(cluster: &Cluster) -> Result<Vec<(String, Uri)>> {
+    let sets = cluster.kube.list("GameServerSet").await?;
+    let wanted: u64 = sets.iter().filter_map(|set| set["spec"]["replicas"].as_u64()).sum();
+    let servers = cluster.kube.list("GameServer").await?;
+    ensure!(wanted > 0 && servers.len() as u64 == wanted, "there are {} of {wanted} servers", servers.len());
+    servers.iter().map(name_and_url).collect()
+}
+
+fn name_and_url(server: &Value) -> Result<(String, Uri)> {
+    let (name, state) = (server["metadata"]["name"].as_str().unwrap_or_default(), &server["status"]["state"]);
+    let annotations = &server["metadata"]["annotations"];
+    ensure!(
+        state == "Ready" && annotations["octops.io/ingress-ready"] == "true",
+        "{name} is {state}, with {annotations}"
+    );
+    Ok((name.into(), annotations["stadion.dev/url"].as_str().context("a marked server has no URL")?.parse()?))
+}
+
+/// There is no second try: the mark promises that the URL works.
+async fn play(name: &str, url: &Uri) -> Result<u64> {
+    let mut player = Player::join(&url.to_string(), Box::new(TcpStream::connect(PROXY_HTTP).await?)).await?;
+    ensure!(player.server == name, "{url} leads to {}, not to {name}", player.server);
+    player.play().await
+}

@@ -1,0 +1,63 @@
+//! The Helm chart, and the manifest rendered from it.
+
+use std::{env, fs};
+
+use stadion_cluster::{SYSTEM_NAMESPACE, tools::Tools};
+
+use crate::support::{Test, prelude::*};
+
+pub fn tests() -> Vec<Test> {
+    vec![
+        Test::plain(module_path!(), "install_yaml_is_current", install_yaml_is_current),
+        Test::plain(module_path!(), "values_reach_the_controller", values_reach_the_controller),
+        Test::plain(module_path!(), "a_misspelt_value_is_refused", a_misspelt_value_is_refused),
+    ]
+}
+
+fn render(flags: &[&str]) -> Result<String> {
+    let mut helm = Tools::find_or_fetch(false)?.command("helm");
+    helm.args(["template", "stadion", "--include-crds", "--namespace", SYSTEM_NAMESPACE]);
+    let rendered = helm.arg(project::file("manifests/chart")).args(flags).text()?;
+    // Helm's versions differ in the blank lines that they leave between documents.
+    let documents = rendered.split("\n---\n").map(|document| document.trim_start_matches("---\n").trim());
+    Ok(documents.map(|document| format!("---\n{document}\n")).collect())
+}
+
+fn install_yaml_is_current() -> Result<()> {
+    const UPDATE: &str = "UPDATE_MANIFESTS=1 cargo test manifests";
+    let wanted = format!(
+        "# Rendered from manifests/chart by `{UPDATE}`.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {SYSTEM_NAMESPACE}
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+{}",
+        render(&[])?
+    );
+    let file = project::file("manifests/install.yaml");
+    if env::var_os("UPDATE_MANIFESTS").is_some() {
+        fs::write(&file, &wanted)?;
+    }
+    ensure!(fs::read_to_string(file)? == wanted, "manifests/install.yaml is stale: run `{UPDATE}`");
+    Ok(())
+}
+
+fn values_reach_the_controller() -> Result<()> {
+    let values = "image.repository=registry.example/stadion,image.tag=v2,extraArgs={--namespaces=games}";
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&render(&["--set", values])?)?;
+    let deployment = objects.iter().find(|object| object["kind"] == "Deployment").context("there is no Deployment")?;
+    let container = &deployment["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!(container["image"], "registry.example/stadion:v2");
+    let arguments = container["args"].as_array().context("there are no arguments")?;
+    assert!(arguments.contains(&json!("--sidecar-image=registry.example/stadion:v2")), "{arguments:?}");
+    assert!(arguments.contains(&json!("--namespaces=games")), "{arguments:?}");
+    Ok(())
+}
+
+fn a_misspelt_value_is_refused() -> Result<()> {
+    let error = render(&["--set", "image.repositry=x"]).err().context("Helm accepted it")?;
+    assert!(error.to_string().contains("repositry"), "{error}");
+    Ok(())
+}
