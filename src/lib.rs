@@ -1,3 +1,5 @@
 //! Stadion runs dedicated game servers on Kubernetes and gives each its own URL.
 
 pub mod api;
+pub mod cli;
+pub mod engine;

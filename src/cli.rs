@@ -1,0 +1,28 @@
+//! The command line.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+pub fn main() -> ExitCode {
+    run(Arguments::parse().command).unwrap_or_else(|error| {
+        eprintln!("stadion: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+// One thread is enough: the API server is the limit, and further threads would only cost memory.
+#[tokio::main(flavor = "current_thread")]
+async fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}

@@ -1,0 +1,33 @@
+//! The machinery of a Kubernetes controller. It knows nothing of games.
+//!
+//! ```text
+//! watch -> Store (cache, indexes) -> Queue -> Controller: each Reconciler edits one draft -> one patch
+//!            ^------------------------ replies to our own writes -------------------------------'
+//! ```
+
+mod cache;
+pub mod client;
+mod cluster;
+mod controller;
+mod events;
+mod index;
+mod key;
+pub mod leader;
+mod pass;
+pub mod patch;
+pub mod process;
+mod queue;
+pub mod retry;
+mod store;
+mod watch;
+
+pub use client::{ApiError, Sender};
+pub use cluster::Cluster;
+pub use controller::{Controller, Reconciler};
+pub use events::Events;
+pub use index::Index;
+pub use key::Key;
+pub use pass::Pass;
+pub use queue::{Lane, Queue};
+pub use store::{Object, Store};
+pub use watch::Watch;

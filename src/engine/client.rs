@@ -1,0 +1,129 @@
+//! The connection to the API server, and the one place that requests go through.
+
+use std::{path::Path, time::Duration};
+
+use anyhow::{Context, anyhow};
+use http::{Method, Request, header::CONTENT_TYPE};
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+    core::Status,
+};
+use serde_json::Value;
+
+const DEADLINE: Duration = Duration::from_secs(15);
+/// Names our writes in `managedFields` and in audit logs.
+const USER_AGENT: &str = concat!("stadion/", env!("CARGO_PKG_VERSION"));
+
+/// Uses the given kubeconfig, else `KUBECONFIG` or `~/.kube/config`, else the pod's service account.
+pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {
+    connect_to_context(kubeconfig, None).await
+}
+
+pub async fn connect_to_context(kubeconfig: Option<&Path>, context: Option<&str>) -> anyhow::Result<Client> {
+    let options = KubeConfigOptions { context: context.map(Into::into), ..Default::default() };
+    let mut config = match (kubeconfig, context) {
+        (Some(path), _) => {
+            let unusable = |error| anyhow!("cannot use the kubeconfig {}: {error}", path.display());
+            let file = Kubeconfig::read_from(path).map_err(unusable)?;
+            Config::from_custom_kubeconfig(file, &options).await.map_err(unusable)?
+        }
+        (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+        (None, None) => Config::infer().await.map_err(|_| {
+            anyhow!("no usable kubeconfig, and not running in a pod: pass --kubeconfig or set KUBECONFIG")
+        })?,
+    };
+    // kube would repeat writes for minutes, not knowing whether they took effect.
+    config.default_retry = false;
+    config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
+    Client::try_from(config).context("cannot use the credentials in the kubeconfig")
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ApiError {
+    /// The API server said no, and changed nothing.
+    #[error("{}", .0.message)]
+    Refused(Box<Status>),
+    /// A time-out, a broken connection or a server error. A write may or may not have taken effect.
+    #[error("no answer from the API server: {0}")]
+    Unknown(String),
+    #[error("the object cannot be read: {0}")]
+    Unreadable(#[from] serde_json::Error),
+}
+
+impl ApiError {
+    /// The HTTP status of a refusal.
+    pub fn code(&self) -> Option<u16> {
+        if let Self::Refused(status) = self { Some(status.code) } else { None }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    pub fn is_already_exists(&self) -> bool {
+        matches!(self, Self::Refused(status) if status.is_already_exists())
+    }
+
+    /// The object changed after we read it.
+    pub fn is_conflict(&self) -> bool {
+        self.code() == Some(409) && !self.is_already_exists()
+    }
+
+    /// Sending the same thing again cannot help.
+    pub fn is_invalid(&self) -> bool {
+        matches!(self.code(), Some(400 | 413 | 422))
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) if (400..500).contains(&status.code) => Self::Refused(status),
+            kube::Error::Api(status) => Self::Unknown(status.message),
+            other => Self::Unknown(anyhow::Error::from(other).root_cause().to_string()),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Sender {
+    client: Client,
+    dry_run: bool,
+}
+
+impl Sender {
+    pub fn new(client: Client, dry_run: bool) -> Self {
+        Self { client, dry_run }
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
+    /// If so, stores log their writes instead of sending them.
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run
+    }
+
+    /// Sends one request, with a deadline. The body of a PATCH is a merge patch.
+    pub async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> Result<String, ApiError> {
+        let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
+        let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes());
+        self.request(request.map_err(kube::Error::HttpError)?).await
+    }
+
+    pub async fn request(&self, request: Request<Vec<u8>>) -> Result<String, ApiError> {
+        within_deadline(self.client.request_text(request)).await
+    }
+}
+
+pub async fn within_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
+    let reply = tokio::time::timeout(DEADLINE, request).await;
+    Ok(reply.map_err(|_| ApiError::Unknown(format!("timed out after {DEADLINE:?}")))??)
+}

@@ -1,0 +1,235 @@
+//! The objects that are due a pass. A key waits at most once, and never has two passes at a time.
+
+use std::{
+    collections::{BTreeSet, HashMap, VecDeque},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use super::{Key, Object, Store};
+
+/// Each lane has workers of its own, so that a flood in one cannot hold up the others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    Creation,
+    /// Created, but not yet in service.
+    Progress,
+    /// In service.
+    Upkeep,
+    Deletion,
+}
+
+const LANES: usize = 4;
+const WORKERS_PER_LANE: usize = 12;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    Waiting(Lane),
+    Running {
+        again: bool,
+    },
+    /// Between passes, until its timer fires. Changes wait.
+    Resting {
+        again: bool,
+    },
+}
+
+#[derive(Default)]
+struct State {
+    /// A replica that is not leading keeps no queue.
+    is_open: bool,
+    places: HashMap<Key, Place>,
+    /// May hold keys that have since moved to another lane.
+    lanes: [VecDeque<(Key, Instant)>; LANES],
+    busy: [usize; LANES],
+    /// The end of each rest, and each requested wake-up.
+    timers: BTreeSet<(Instant, Key)>,
+    wake_ups: HashMap<Key, Instant>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    changed: Notify,
+    lane_of: Box<dyn Fn(&Key) -> Lane + Send + Sync>,
+}
+
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+pub(super) struct Turn {
+    pub key: Key,
+    lane: Lane,
+}
+
+impl Queue {
+    pub fn new(lane_of: impl Fn(&Key) -> Lane + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Shared { state: Mutex::default(), changed: Notify::new(), lane_of: Box::new(lane_of) }))
+    }
+
+    pub fn add(&self, key: Key) {
+        let lane = (self.0.lane_of)(&key);
+        let state = &mut *self.0.state.lock();
+        match state.places.get_mut(&key) {
+            _ if !state.is_open => {}
+            Some(Place::Running { again } | Place::Resting { again }) => *again = true,
+            Some(Place::Waiting(waiting_in)) if *waiting_in == lane => {}
+            _ => {
+                state.places.insert(key.clone(), Place::Waiting(lane));
+                state.lanes[lane as usize].push_back((key, Instant::now()));
+                self.0.changed.notify_one();
+            }
+        }
+    }
+
+    /// Adds the keys that `affected` names, for the old and the new copy, whenever an object in `store` changes.
+    pub fn follow<K: Object, Keys>(&self, store: &Store<K>, affected: impl Fn(&K) -> Keys + Send + Sync + 'static)
+    where
+        Keys: IntoIterator<Item = Key>,
+    {
+        let queue = self.clone();
+        store.subscribe(move |old, new| {
+            old.into_iter().chain(new).flat_map(|object| affected(object)).for_each(|key| queue.add(key));
+        });
+    }
+
+    /// How many keys are waiting or being worked on.
+    pub fn depth(&self) -> usize {
+        self.0.state.lock().places.len()
+    }
+
+    /// Since when the longest-waiting key has waited.
+    pub fn waiting_since(&self) -> Option<Instant> {
+        self.0.state.lock().lanes.iter().filter_map(|lane| Some(lane.front()?.1)).min()
+    }
+
+    /// Empties the queue. While closed it ignores every key.
+    pub(super) fn reset(&self, is_open: bool) {
+        *self.0.state.lock() = State { is_open, ..Default::default() };
+    }
+
+    /// Waits for a key whose lane has a free worker.
+    pub(super) async fn next(&self) -> Turn {
+        loop {
+            self.fire_timers();
+            let next_timer = {
+                let mut state = self.0.state.lock();
+                if let Some(turn) = state.take_turn() {
+                    return turn;
+                }
+                state.timers.first().map(|(moment, _)| *moment)
+            };
+            match next_timer {
+                Some(moment) => drop(tokio::time::timeout_at(moment, self.0.changed.notified()).await),
+                None => self.0.changed.notified().await,
+            }
+        }
+    }
+
+    fn fire_timers(&self) {
+        let (mut due, now) = (Vec::new(), Instant::now());
+        let mut state = self.0.state.lock();
+        while state.timers.first().is_some_and(|(moment, _)| *moment <= now)
+            && let Some((moment, key)) = state.timers.pop_first()
+        {
+            let was_changed = matches!(state.places.get(&key), Some(Place::Resting { .. }))
+                && state.places.remove(&key) == Some(Place::Resting { again: true });
+            let is_wake_up = state.wake_ups.get(&key) == Some(&moment) && state.wake_ups.remove(&key).is_some();
+            due.extend((was_changed || is_wake_up).then_some(key));
+        }
+        drop(state);
+        due.into_iter().for_each(|key| self.add(key));
+    }
+
+    /// Ends a turn. The key gets no pass before `rest_until`, and one at `wake_up` even if nothing changes.
+    pub(super) fn finish(&self, Turn { key, lane }: Turn, rest_until: Option<Instant>, wake_up: Option<Instant>) {
+        let mut state = self.0.state.lock();
+        state.busy[lane as usize] -= 1;
+        let again = state.places.remove(&key) == Some(Place::Running { again: true });
+        if let Some(earlier) = state.wake_ups.remove(&key) {
+            state.timers.remove(&(earlier, key.clone()));
+        }
+        if let Some(moment) = wake_up.and(wake_up.max(rest_until)) {
+            state.wake_ups.insert(key.clone(), moment);
+            state.timers.insert((moment, key.clone()));
+        }
+        if let Some(moment) = rest_until {
+            state.places.insert(key.clone(), Place::Resting { again });
+            state.timers.insert((moment, key.clone()));
+        }
+        drop(state);
+        self.0.changed.notify_one();
+        if again {
+            self.add(key);
+        }
+    }
+}
+
+impl State {
+    fn take_turn(&mut self) -> Option<Turn> {
+        for lane in [Lane::Upkeep, Lane::Progress, Lane::Deletion, Lane::Creation] {
+            while self.busy[lane as usize] < WORKERS_PER_LANE
+                && let Some((key, _)) = self.lanes[lane as usize].pop_front()
+            {
+                if let Some(place) = self.places.get_mut(&key).filter(|place| **place == Place::Waiting(lane)) {
+                    *place = Place::Running { again: false };
+                    self.busy[lane as usize] += 1;
+                    return Some(Turn { key, lane });
+                }
+            }
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn open_queue() -> Queue {
+        let queue = Queue::new(|key| if key.namespace() == "doomed" { Lane::Deletion } else { Lane::Creation });
+        queue.reset(true);
+        queue
+    }
+
+    #[tokio::test]
+    async fn a_change_during_a_pass_gives_one_more_pass_afterwards() {
+        let (queue, key) = (open_queue(), Key::new("", "a"));
+        queue.add(key.clone());
+        let turn = queue.next().await;
+        queue.add(key.clone());
+        queue.add(key);
+        assert!(queue.next().now_or_never().is_none());
+        queue.finish(turn, None, None);
+        queue.finish(queue.next().await, None, None);
+        assert_eq!(queue.depth(), 0);
+    }
+
+    #[tokio::test]
+    async fn a_flood_of_creations_is_bounded_and_leaves_room_for_a_deletion() {
+        let queue = open_queue();
+        (0..1000).for_each(|number| queue.add(Key::new("new", &number.to_string())));
+        assert_eq!(std::iter::from_fn(|| queue.next().now_or_never()).count(), WORKERS_PER_LANE);
+        queue.add(Key::new("doomed", "a"));
+        assert_eq!(queue.next().await.key.namespace(), "doomed");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_waits_out_the_rest_and_a_wake_up_needs_no_change() {
+        let (queue, key, start) = (open_queue(), Key::new("", "a"), Instant::now());
+        let after = |seconds| Some(start + Duration::from_secs(seconds));
+        queue.add(key.clone());
+        queue.finish(queue.next().await, after(1), after(5));
+        queue.add(key);
+        let turn = queue.next().await;
+        assert_eq!(Some(Instant::now()), after(1));
+        queue.finish(turn, None, after(9));
+        queue.next().await;
+        assert_eq!(Some(Instant::now()), after(9));
+    }
+}

@@ -1,0 +1,197 @@
+//! Reads of one kind from the cache, and writes that show in the cache as soon as they are answered.
+
+use std::{sync::Arc, time::Duration};
+
+use http::Method;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tracing::info;
+
+use super::{
+    ApiError, Key, Sender, Watch,
+    cache::Cache,
+    retry::Backoff,
+    watch::{Feed, Freshness},
+};
+use crate::api::{Meta, remove_nulls};
+
+pub trait Object: Meta + DeserializeOwned + Clone + Send + Sync + 'static {}
+impl<K: Meta + DeserializeOwned + Clone + Send + Sync + 'static> Object for K {}
+
+pub struct Store<K> {
+    pub(super) cache: Arc<Cache<K>>,
+    pub(super) feed: Arc<Feed>,
+    trim: fn(&mut K),
+    sender: Sender,
+}
+
+impl<K> Clone for Store<K> {
+    fn clone(&self) -> Self {
+        Self { cache: self.cache.clone(), feed: self.feed.clone(), trim: self.trim, sender: self.sender.clone() }
+    }
+}
+
+impl<K: Object> Store<K> {
+    pub(super) fn new(sender: Sender, watch: Watch, scopes: Vec<String>, trim: fn(&mut K)) -> Self {
+        Self { cache: Arc::new(Cache::new()), feed: Arc::new(Feed::new::<K>(watch, scopes)), trim, sender }
+    }
+
+    pub fn get(&self, key: &Key) -> Option<Arc<K>> {
+        self.cache.get(key)
+    }
+
+    /// A scan: use an [`super::Index`] on any path that runs often.
+    pub fn all(&self) -> Vec<Arc<K>> {
+        self.cache.all()
+    }
+
+    /// Calls `listener` with the old and new copy at each change, starting with the present objects as additions.
+    /// It may read any store, and must be quick.
+    pub fn subscribe(&self, listener: impl Fn(Option<&Arc<K>>, Option<&Arc<K>>) + Send + Sync + 'static) {
+        self.cache.subscribe(Box::new(listener));
+    }
+
+    /// False while the CRD of an optional kind is not installed.
+    pub fn is_served(&self) -> bool {
+        self.feed.freshness.borrow().iter().all(|scope| matches!(scope, Freshness::ListedAt(_)))
+    }
+
+    /// Waits until the cache holds everything that anyone wrote before `moment`.
+    pub async fn catch_up(&self, moment: tokio::time::Instant) {
+        self.feed.catch_up(moment).await;
+    }
+
+    pub(super) fn parse(&self, text: &str) -> serde_json::Result<Arc<K>> {
+        let mut object: K = serde_json::from_str(text)?;
+        object.meta_mut().managed_fields = None;
+        if object.annotation(LAST_APPLIED).is_some() {
+            object.set_annotation(LAST_APPLIED, None);
+        }
+        (self.trim)(&mut object);
+        Ok(Arc::new(object))
+    }
+
+    fn record(&self, reply: &str) -> Result<Arc<K>, ApiError> {
+        let object = self.parse(reply)?;
+        if object.is_terminating() && !lingers(&*object) {
+            self.cache.replied_gone(&object);
+        } else if self.feed.watch.selects(&*object) {
+            self.cache.replied(object.clone());
+        }
+        Ok(object)
+    }
+
+    /// Reads the object from the API server, whether or not the watch covers it, and corrects the cache.
+    pub async fn read_live(&self, key: &Key) -> Result<Option<Arc<K>>, ApiError> {
+        let cached = self.get(key);
+        match self.sender.send(Method::GET, &path_of::<K>(key), None).await {
+            Ok(reply) => self.record(&reply).map(Some),
+            Err(error) if error.is_not_found() => {
+                cached.inspect(|cached| self.cache.replied_gone(cached));
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Creates an object, which must have a name and namespace. If the reply is lost it reads until it knows what
+    /// happened, so an error means that we did not create it. What it then returns may be an older object of that name.
+    pub async fn create(&self, mut object: Value) -> Result<Arc<K>, ApiError> {
+        remove_nulls(&mut object);
+        json_patch::merge(&mut object, &json!({"apiVersion": K::api_version(&()), "kind": K::kind(&())}));
+        let field = |name: &str| object["metadata"][name].as_str().unwrap_or_default();
+        let key = Key::new(field("namespace"), field("name"));
+        if self.skips("create", &key, &object) {
+            return Ok(self.parse(&object.to_string())?);
+        }
+        match self.sender.send(Method::POST, &collection::<K>(key.namespace()), Some(&object)).await {
+            Ok(reply) => self.record(&reply),
+            Err(error @ ApiError::Unknown(_)) => self.read_until_known(&key).await?.ok_or(error),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn read_until_known(&self, key: &Key) -> Result<Option<Arc<K>>, ApiError> {
+        let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
+        loop {
+            backoff.wait().await;
+            match self.read_live(key).await {
+                Err(error) if matches!(error, ApiError::Unknown(_)) || error.code() == Some(429) => {}
+                known => return known,
+            }
+        }
+    }
+
+    /// Applies a merge patch, unless the object has changed since `seen`.
+    pub async fn patch(&self, seen: &Arc<K>, changes: Value) -> Result<Arc<K>, ApiError> {
+        self.patch_at(seen, "", changes).await
+    }
+
+    /// As [`Self::patch`], through the status subresource.
+    pub async fn patch_status(&self, seen: &Arc<K>, status: Value) -> Result<Arc<K>, ApiError> {
+        self.patch_at(seen, "/status", json!({"status": status})).await
+    }
+
+    async fn patch_at(&self, seen: &Arc<K>, subresource: &str, mut changes: Value) -> Result<Arc<K>, ApiError> {
+        let key = Key::of(&**seen);
+        if self.skips("change", &key, &changes) {
+            return Ok(seen.clone());
+        }
+        changes["metadata"]["resourceVersion"] = json!(seen.meta().resource_version);
+        let reply = self.sender.send(Method::PATCH, &(path_of::<K>(&key) + subresource), Some(&changes)).await;
+        if reply.as_ref().is_err_and(ApiError::is_not_found) && subresource.is_empty() {
+            self.cache.replied_gone(seen);
+        }
+        self.record(&reply?)
+    }
+
+    /// Deletes this object, never a later one of the same name. Its dependents go in the background.
+    pub async fn delete(&self, object: &K) -> Result<(), ApiError> {
+        self.delete_with(object, json!({"uid": object.uid()})).await
+    }
+
+    /// As [`Self::delete`], unless the object has changed since `seen`.
+    pub async fn delete_unchanged(&self, seen: &K) -> Result<(), ApiError> {
+        self.delete_with(seen, json!({"uid": seen.uid(), "resourceVersion": seen.meta().resource_version})).await
+    }
+
+    async fn delete_with(&self, object: &K, preconditions: Value) -> Result<(), ApiError> {
+        let (key, options) =
+            (Key::of(object), json!({"preconditions": preconditions, "propagationPolicy": "Background"}));
+        if self.skips("delete", &key, &json!({})) {
+            return Ok(());
+        }
+        match self.sender.send(Method::DELETE, &path_of::<K>(&key), Some(&options)).await {
+            // The reply is a Status, or the object's last form, unless something holds the object.
+            Ok(reply) if self.parse(&reply).is_ok_and(|left| lingers(&*left)) => drop(self.record(&reply)?),
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => self.cache.replied_gone(object),
+        }
+        Ok(())
+    }
+
+    fn skips(&self, verb: &str, key: &Key, body: &Value) -> bool {
+        if self.sender.is_dry_run() {
+            info!(%body, "dry run: would {verb} {} {key}", K::kind(&()));
+        }
+        self.sender.is_dry_run()
+    }
+}
+
+/// A second copy of the whole object, which kubectl keeps for itself.
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Whether a deleted object is still there, for its finalizers or its grace period.
+fn lingers(object: &impl Meta) -> bool {
+    let meta = object.meta();
+    let is_held = meta.finalizers.iter().flatten().next().is_some() || meta.deletion_grace_period_seconds > Some(0);
+    object.is_terminating() && is_held
+}
+
+pub(super) fn collection<K: Meta>(namespace: &str) -> String {
+    K::url_path(&(), Some(namespace).filter(|namespace| !namespace.is_empty()))
+}
+
+fn path_of<K: Meta>(key: &Key) -> String {
+    format!("{}/{}", collection::<K>(key.namespace()), key.name())
+}

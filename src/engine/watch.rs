@@ -1,0 +1,272 @@
+//! Keeps a store's cache in step with the API server.
+//!
+//! kube-runtime's watcher hides the version of a list, without which a relist cannot tell an object that vanished
+//! from one that we have just created, and one unreadable object would stop its list for ever.
+
+use std::{collections::HashSet, pin::pin, time::Duration};
+
+use anyhow::bail;
+use futures::{AsyncBufReadExt, StreamExt};
+use k8s_openapi::{
+    api::core::v1::ObjectReference, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+};
+use kube::{
+    Api,
+    api::{ListParams, WatchParams},
+    core::{ListMeta, ObjectMeta, PartialObjectMeta, Request},
+};
+use kube_runtime::{WatchStreamExt, watcher::watch_object};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
+use tracing::{debug, warn};
+
+use super::{
+    ApiError, Events, Key, Object, Sender, Store, cache::parse_version, client::within_deadline, retry::Backoff,
+    store::collection,
+};
+use crate::api::Meta;
+
+const PAGE_SIZE: u32 = 250;
+/// The API server sends a bookmark every minute, so a longer silence is a dead connection.
+const LONGEST_SILENCE: Duration = Duration::from_secs(90);
+
+/// Which objects of a kind to cache, and what we do with them.
+#[derive(Clone, Debug, Default)]
+pub struct Watch {
+    /// Only objects with this label: `key`, or `key=value`.
+    pub label: Option<String>,
+    /// The kind's CRD may be missing, or come later.
+    pub optional: bool,
+    /// The verbs that we need beyond reading, checked at start.
+    pub writes: &'static [&'static str],
+}
+
+impl Watch {
+    pub(super) fn selects(&self, object: &impl Meta) -> bool {
+        self.label.as_ref().is_none_or(|label| match label.split_once('=') {
+            Some((key, value)) => object.label(key) == Some(value),
+            None => object.label(label).is_some(),
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Freshness {
+    NotListed,
+    NotServed,
+    /// When the last complete list began.
+    ListedAt(Instant),
+}
+
+/// The state of one kind's watches: one for each scope, which is a namespace, or "" for all.
+pub(super) struct Feed {
+    pub watch: Watch,
+    pub group: String,
+    pub plural: String,
+    pub scopes: Vec<String>,
+    pub freshness: watch::Sender<Vec<Freshness>>,
+    wanted_since: watch::Sender<Option<Instant>>,
+}
+
+impl Feed {
+    pub fn new<K: Meta>(watch: Watch, scopes: Vec<String>) -> Self {
+        let (group, plural) = (K::group(&()).into(), K::plural(&()).into());
+        let freshness = watch::Sender::new(vec![Freshness::NotListed; scopes.len()]);
+        Self { watch, group, plural, scopes, freshness, wanted_since: watch::Sender::new(None) }
+    }
+
+    pub fn resource(&self) -> String {
+        format!("{}.{}", self.plural, self.group).trim_end_matches('.').into()
+    }
+
+    pub async fn catch_up(&self, moment: Instant) {
+        self.wanted_since.send_replace(Some(moment));
+        self.wait_for_all(|scope| matches!(scope, Freshness::ListedAt(began) if began >= moment)).await;
+    }
+
+    pub async fn wait_for_all(&self, is_done: impl Fn(Freshness) -> bool) {
+        // This fails only when the sender is dropped, and we hold it.
+        let _ = self.freshness.subscribe().wait_for(|scopes| scopes.iter().copied().all(&is_done)).await;
+    }
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: ListMeta,
+    #[serde(borrow)]
+    items: Option<Vec<&'a RawValue>>,
+}
+
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(rename = "type")]
+    kind: &'a str,
+    #[serde(borrow)]
+    object: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    metadata: ObjectMeta,
+}
+
+pub(super) struct Watcher<K> {
+    pub store: Store<K>,
+    pub sender: Sender,
+    pub events: Events,
+    pub scope_index: usize,
+}
+
+impl<K: Object> Watcher<K> {
+    fn scope(&self) -> &str {
+        &self.store.feed.scopes[self.scope_index]
+    }
+
+    fn set_freshness(&self, freshness: Freshness) {
+        self.store.feed.freshness.send_modify(|scopes| scopes[self.scope_index] = freshness);
+    }
+
+    /// Ends only if the first list fails in a way that the installer must fix.
+    pub async fn run(self) -> anyhow::Result<()> {
+        let (feed, resource) = (&self.store.feed, self.store.feed.resource());
+        let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(3));
+        loop {
+            let is_starting = feed.freshness.borrow()[self.scope_index] == Freshness::NotListed;
+            let began = Instant::now();
+            match self.list().await {
+                Ok(version) => {
+                    self.set_freshness(Freshness::ListedAt(began));
+                    let mut wanted_since = feed.wanted_since.subscribe();
+                    tokio::select! {
+                        () = self.follow(version, &mut backoff) => {}
+                        _ = wanted_since.wait_for(|moment| *moment > Some(began)) => continue,
+                    }
+                }
+                Err(error) if error.is_not_found() && feed.watch.optional => {
+                    self.store.cache.end_list(self.scope(), u64::MAX, &HashSet::new());
+                    self.set_freshness(Freshness::NotServed);
+                    self.wait_for_definition(&resource).await;
+                }
+                Err(error) if is_starting && error.is_not_found() => {
+                    bail!("the CRD {resource} is not installed: apply manifests/install.yaml")
+                }
+                Err(error) if is_starting && matches!(error.code(), Some(401 | 403)) => {
+                    bail!("not allowed to list {resource} ({error}): apply the RBAC in manifests/")
+                }
+                Err(error) => warn!(%error, "cannot list {resource}"),
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn wait_for_definition(&self, name: &str) {
+        let definitions = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(self.sender.client().clone());
+        let mut sightings = pin!(watch_object(definitions, name).default_backoff());
+        while !matches!(sightings.next().await, Some(Ok(Some(_))) | None) {}
+    }
+
+    /// Returns the version of the list.
+    async fn list(&self) -> Result<String, ApiError> {
+        let (cache, scope) = (&self.store.cache, self.scope());
+        let label_selector = self.store.feed.watch.label.clone();
+        let mut params = ListParams { label_selector, limit: Some(PAGE_SIZE), ..Default::default() };
+        let mut listed = HashSet::new();
+        loop {
+            let request = Request::new(collection::<K>(scope)).list(&params).map_err(kube::Error::BuildRequest)?;
+            let reply = self.sender.request(request).await?;
+            let page: Page = serde_json::from_str(&reply)?;
+            let version = parse_version(page.metadata.resource_version.as_deref());
+            if params.continue_token.is_none() {
+                cache.begin_list(scope, version);
+            }
+            for item in page.items.unwrap_or_default() {
+                listed.insert(self.show(item)?.0);
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                cache.end_list(scope, version, &listed);
+                return Ok(page.metadata.resource_version.unwrap_or_default());
+            }
+        }
+    }
+
+    /// Watches, and resumes after any break, until only a new list will do.
+    async fn follow(&self, mut version: String, backoff: &mut Backoff) {
+        loop {
+            let began = Instant::now();
+            let outcome = self.watch_once(&mut version).await;
+            if began.elapsed() > Duration::from_secs(5) {
+                backoff.reset();
+            }
+            if let Err(error) = outcome {
+                debug!(%error, "the watch on {} broke", self.store.feed.resource());
+                // A version that is too large is one from before a restore.
+                if matches!(error.code(), Some(404 | 410)) || error.to_string().contains("Too large resource version") {
+                    return;
+                }
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn watch_once(&self, version: &mut String) -> Result<(), ApiError> {
+        let params = WatchParams { label_selector: self.store.feed.watch.label.clone(), ..Default::default() };
+        let request = Request::new(collection::<K>(self.scope())).watch(&params, version);
+        let stream = self.sender.client().request_stream(request.map_err(kube::Error::BuildRequest)?);
+        let mut lines = pin!(within_deadline(stream).await?.lines());
+        while let Ok(Some(line)) = timeout(LONGEST_SILENCE, lines.next()).await {
+            let line = line.map_err(kube::Error::ReadEvents)?;
+            let Line { kind, object } = serde_json::from_str(&line)?;
+            *version = match kind {
+                "ERROR" => return Err(kube::Error::Api(serde_json::from_str(object.get())?).into()),
+                "BOOKMARK" => header(object)?.resource_version.unwrap_or_default(),
+                "DELETED" => self.hide(&header(object)?).1,
+                _ => self.show(object)?.1,
+            };
+            self.store.cache.advance(self.scope(), parse_version(Some(version)));
+        }
+        Ok(())
+    }
+
+    /// Caches an object, and returns its key and version. One that we cannot read is left out, with a Warning.
+    fn show(&self, text: &RawValue) -> Result<(Key, String), ApiError> {
+        match self.store.parse(text.get()) {
+            Ok(object) => {
+                let seen = (Key::of(&*object), object.meta().resource_version.clone().unwrap_or_default());
+                self.store.cache.watched(object);
+                Ok(seen)
+            }
+            Err(error) => {
+                let metadata = header(text)?;
+                let seen = self.hide(&metadata);
+                let (api_version, kind) = (Some(K::api_version(&()).into()), Some(K::kind(&()).into()));
+                let ObjectMeta { name, namespace, uid, .. } = metadata;
+                let about = ObjectReference { api_version, kind, name, namespace, uid, ..Default::default() };
+                let error = error.to_string();
+                let cause = error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause);
+                self.events.warn(
+                    about,
+                    "Unreadable",
+                    format!("Stadion ignores this object until it is fixed: {cause}"),
+                );
+                Ok(seen)
+            }
+        }
+    }
+
+    fn hide(&self, metadata: &ObjectMeta) -> (Key, String) {
+        let text = |field: &Option<String>| field.clone().unwrap_or_default();
+        let (key, version) =
+            (Key::new(&text(&metadata.namespace), &text(&metadata.name)), text(&metadata.resource_version));
+        self.store.cache.watched_deletion(&key, parse_version(Some(&version)));
+        (key, version)
+    }
+}
+
+fn header(object: &RawValue) -> serde_json::Result<ObjectMeta> {
+    serde_json::from_str::<Header>(object.get()).map(|header| header.metadata)
+}
