@@ -10,6 +10,7 @@ use crate::support::prelude::*;
 tests! {
     the_game_answers_through_an_ingress [containers, own_controller],
     the_game_answers_through_the_gateway [containers, gateway, own_controller],
+    host_ports_and_cluster_ips_lead_to_the_game [containers, own_controller],
     the_puppet_exits_when_told [containers, own_controller],
     a_simulated_node_starts_and_ends_a_pod [own_controller],
     the_api_proxy_records_and_injects_faults [own_controller],
@@ -69,6 +70,21 @@ async fn the_game_answers_through_the_gateway(t: &World) -> Result<()> {
     }))
     .await?;
     play_with_and_without_tls(t).await
+}
+
+async fn host_ports_and_cluster_ips_lead_to_the_game(t: &World) -> Result<()> {
+    serve_game(t).await?;
+    let service = t.get("Service", "game").await?;
+    let ports = json!({"ports": [{"containerPort": 7654, "hostPort": t.ports.start()}]});
+    t.apply(&pod("published", Server::real().container(ports))).await?;
+    let published = t.wait_for("Pod", "published", |pod| !pod.text("/status/hostIP").is_empty()).await?;
+    for (url, server) in [
+        (format!("ws://{}:7654/", service.text("/spec/clusterIP")), "game"),
+        (format!("ws://{}:{}/", published.text("/status/hostIP"), t.ports.start()), "published"),
+    ] {
+        assert_eq!(eventually(&url, async || t.join(&url).await).await?.server, server);
+    }
+    Ok(())
 }
 
 async fn the_puppet_exits_when_told(t: &World) -> Result<()> {

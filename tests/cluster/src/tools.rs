@@ -120,13 +120,18 @@ fn fetch_from_debian(dir: &Path, missing: &str) -> Result<()> {
     for folder in ["lists/partial", "archives/partial"] {
         fs::create_dir_all(apt.join(folder))?;
     }
+    // The host's hooks would act on the host's own caches.
+    let configuration = format!(
+        r#"Dir::State::Lists "{apt}/lists"; Dir::Cache "{apt}"; Debug::NoLocking "true";
+#clear APT::Update::Pre-Invoke;
+#clear APT::Update::Post-Invoke;
+#clear APT::Update::Post-Invoke-Success;
+"#,
+        apt = apt.display()
+    );
+    fs::write(apt.join("apt.conf"), configuration)?;
     let apt_get = |arguments: &[&str]| {
-        Command::new("apt-get")
-            .arg(format!("-oDir::State::Lists={}", apt.join("lists").display()))
-            .arg(format!("-oDir::Cache={}", apt.display()))
-            .args(["-oDebug::NoLocking=true", "--yes"])
-            .args(arguments)
-            .show()
+        Command::new("apt-get").args(["--yes", "--config-file"]).arg(apt.join("apt.conf")).args(arguments).show()
     };
     apt_get(&["update"])?;
     apt_get(&[&["install", "--download-only", "--reinstall", "--no-install-recommends"], RUNTIME_PACKAGES].concat())?;
