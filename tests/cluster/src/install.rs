@@ -104,8 +104,7 @@ impl Installed {
         if let Some(process) = &self.0 {
             return process.log();
         }
-        let arguments =
-            ["logs", "--namespace", SYSTEM_NAMESPACE, "--all-pods", "--prefix=false", &format!("deployment/{NAME}")];
+        let arguments = ["logs", "--namespace", SYSTEM_NAMESPACE, "--all-pods", &format!("deployment/{NAME}")];
         cluster.kubectl().args(arguments).text().unwrap_or_else(|error| format!("{error:#}"))
     }
 

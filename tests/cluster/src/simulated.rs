@@ -40,7 +40,7 @@ pub async fn add_node(kube: &Kube, number: u8, taint: Option<&str>) -> Result<St
         "metadata": {"name": name, "labels": {KEY: "true", "kubernetes.io/hostname": name, "kubernetes.io/os": "linux"}},
         "status": {
             "capacity": room, "allocatable": room,
-            "addresses": [{"type": "InternalIP", "address": format!("192.0.2.{number}")}],
+            "addresses": [{"type": "InternalIP", "address": node_address(&name)}],
             "conditions": [{"type": "Ready", "status": "True"}],
         },
     }))
@@ -49,6 +49,10 @@ pub async fn add_node(kube: &Kube, number: u8, taint: Option<&str>) -> Result<St
     let taints: Vec<_> = taint.iter().map(|key| json!({"key": key, "effect": "NoSchedule"})).collect();
     kube.patch("Node", &name, json!({"spec": {"taints": taints}})).await?;
     Ok(name)
+}
+
+fn node_address(name: &str) -> String {
+    name.replacen(NAME_PREFIX, "192.0.2.", 1)
 }
 
 pub(crate) async fn start(layout: &Layout, kube: &Kube, nodes: u8) -> Result<()> {
@@ -197,7 +201,9 @@ fn running(pod: &Value, address: Ipv4Addr) -> Value {
     let init_containers: Vec<_> = items(&pod["spec"]["initContainers"])
         .map(|container| status(container, container["restartPolicy"] == "Always"))
         .collect();
+    let host = node_address(text(&pod["spec"]["nodeName"]));
     json!({
+        "hostIP": host, "hostIPs": [{"ip": host}],
         "phase": "Running", "startTime": now, "podIP": address, "podIPs": [{"ip": address}],
         "conditions": conditions, "containerStatuses": containers, "initContainerStatuses": init_containers,
     })

@@ -28,5 +28,6 @@ ip link set cni0 up
 ip route add "$SERVICE_CIDR" dev cni0
 
 echo ready
-# Waiting for a child, unlike reading, also reaps orphans.
+# Waiting for a child also reaps orphans. A shell may replace itself with its last command, so that is not `cat`.
 cat >/dev/null
+exit 0
