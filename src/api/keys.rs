@@ -51,6 +51,8 @@ pub const MANAGED_KEYS: &str = "stadion.dev/managed-keys";
 pub const PROBLEM: &str = "stadion.dev/problem";
 pub const HEALTH_DUE: &str = "stadion.dev/health-due";
 pub const SIDECAR_HEALTH_PORT: &str = "stadion.dev/sidecar-health-port";
+/// Marks the sidecar's last write. It lies under the SDK's prefix, as the sidecar may change no other key.
+pub const SDK_WRITE: &str = "agones.dev/sdk-stadion-write";
 pub const SDK: &str = "stadion.dev/sdk";
 
 // Stadion's keys: allocation.

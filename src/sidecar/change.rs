@@ -1,0 +1,160 @@
+//! What a game asks for, in a form that can be applied to whichever version of its server turns out to be current.
+
+use std::collections::HashSet;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use crate::api::{GameServer, List, Meta, State, Timestamp, keys};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Change {
+    State(Transition),
+    Label { key: String, value: String },
+    Annotation { key: String, value: String },
+    Counter { name: String, capacity: Option<i64>, count: Option<i64>, add: i64 },
+    /// Creates the list if need be.
+    List { name: String, capacity: Option<i64>, values: Option<Vec<String>> },
+    AddValue { list: String, value: String },
+    RemoveValue { list: String, value: String },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Transition {
+    /// Ends the allocation that was known at the time of the call, and no other.
+    Ready { ends: Option<Allocation> },
+    Reserve { ends: Option<Allocation>, until: Option<Timestamp> },
+    /// Ready, only from a state before it.
+    FirstReady,
+    /// Ready, only while this very reservation stands.
+    Expire { until: Timestamp },
+    Allocate { at: Timestamp },
+    Unhealthy,
+    Shutdown,
+}
+
+/// Tells one allocation of a server from the next.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Allocation(Option<String>);
+
+impl Allocation {
+    pub fn of(server: &GameServer) -> Option<Self> {
+        (server.state() == State::Allocated).then(|| Self(server.annotation(keys::LAST_ALLOCATED).map(Into::into)))
+    }
+}
+
+/// When the server's reservation runs out, if it has one that does.
+pub fn reservation_end(server: &GameServer) -> Option<Timestamp> {
+    let until = server.status.reserved_until.as_ref()?;
+    (server.is_live() && server.state() == State::Reserved).then_some(until.0)
+}
+
+impl Transition {
+    fn applies_to(&self, server: &GameServer) -> bool {
+        server.is_live()
+            && match self {
+                Self::Ready { ends } | Self::Reserve { ends, .. } => {
+                    Allocation::of(server).is_none_or(|current| Some(current) == *ends)
+                }
+                Self::FirstReady => server.state().is_before_ready(),
+                Self::Expire { until } => reservation_end(server) == Some(*until),
+                Self::Allocate { .. } | Self::Unhealthy | Self::Shutdown => true,
+            }
+    }
+
+    fn apply(&self, server: &mut GameServer) {
+        if !self.applies_to(server) {
+            return;
+        }
+        server.status.reserved_until = None;
+        server.status.state = match self {
+            Self::Ready { .. } | Self::FirstReady | Self::Expire { .. } => {
+                if server.status.address.is_empty() { State::RequestReady } else { State::Ready }
+            }
+            Self::Reserve { until, .. } => {
+                server.status.reserved_until = until.map(Time);
+                State::Reserved
+            }
+            Self::Allocate { at } => {
+                server.set_annotation(keys::LAST_ALLOCATED, &*at.to_string());
+                State::Allocated
+            }
+            Self::Unhealthy => State::Unhealthy,
+            Self::Shutdown => State::Shutdown,
+        };
+    }
+}
+
+impl Change {
+    /// The call was checked against an earlier version of the server, so whatever no longer fits is clamped.
+    pub fn apply(&self, server: &mut GameServer) {
+        let status = &mut server.status;
+        match self {
+            Self::State(transition) => transition.apply(server),
+            Self::Label { key, value } => server.set_label(key, value.as_str()),
+            Self::Annotation { key, value } => server.set_annotation(key, value.as_str()),
+            Self::Counter { name, capacity, count, add } => {
+                if let Some(counter) = status.counters.get_mut(name) {
+                    counter.capacity = capacity.unwrap_or(counter.capacity);
+                    let start = count.unwrap_or(counter.count).min(counter.capacity);
+                    counter.count = start.saturating_add(*add).min(counter.capacity).max(0);
+                }
+            }
+            Self::List { name, capacity, values } => {
+                let roomy = List { capacity: crate::api::limits::LIST_CAPACITY, values: Vec::new() };
+                let list = status.lists.entry(name.clone()).or_insert(roomy);
+                list.capacity = capacity.unwrap_or(list.capacity);
+                if let Some(values) = values {
+                    let mut seen = HashSet::new();
+                    list.values = values.iter().filter(|value| seen.insert(*value)).cloned().collect();
+                }
+                list.values.truncate(list.capacity.try_into().unwrap_or(0));
+            }
+            Self::AddValue { list, value } => {
+                if let Some(list) = status.lists.get_mut(list)
+                    && list.usage().free() > 0
+                    && !list.values.contains(value)
+                {
+                    list.values.push(value.clone());
+                }
+            }
+            Self::RemoveValue { list, value } => {
+                if let Some(list) = status.lists.get_mut(list) {
+                    list.values.retain(|other| other != value);
+                }
+            }
+        }
+    }
+
+    /// Changes with different targets can be applied in either order.
+    pub fn target(&self) -> (&'static str, &str) {
+        match self {
+            Self::State(_) => ("status", "state"),
+            Self::Label { key, .. } => ("label", key),
+            Self::Annotation { key, .. } => ("annotation", key),
+            Self::Counter { name, .. } => ("counter", name),
+            Self::List { name: list, .. } | Self::AddValue { list, .. } | Self::RemoveValue { list, .. } => ("list", list),
+        }
+    }
+
+    /// Folds in the next change to the same target, if one change can stand for both.
+    pub fn absorb(&mut self, next: &Self) -> bool {
+        match (&mut *self, next) {
+            (Self::Label { .. } | Self::Annotation { .. }, _)
+            | (Self::List { capacity: None, .. }, Self::List { capacity: None, values: Some(_), .. }) => {
+                *self = next.clone();
+            }
+            (Self::Counter { add, .. }, Self::Counter { capacity: None, count: None, add: more, .. }) => {
+                *add = add.saturating_add(*more);
+            }
+            (Self::Counter { count, add, .. }, Self::Counter { capacity: None, count: start, add: more, .. }) => {
+                (*count, *add) = (*start, *more);
+            }
+            _ => return false,
+        }
+        true
+    }
+
+    pub fn is_state(&self) -> bool {
+        matches!(self, Self::State(_))
+    }
+}

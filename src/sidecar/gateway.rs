@@ -1,0 +1,66 @@
+//! How gRPC messages and errors look as JSON over HTTP, by grpc-gateway's rules.
+
+use axum::{
+    Json,
+    extract::{FromRequest, Request},
+    response::{IntoResponse, Response},
+};
+use http::StatusCode;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+use tonic::{Code, Status};
+
+pub const MAX_REQUEST_BYTES: usize = 1024 * 1024;
+
+pub struct Failure(pub Status);
+
+impl From<Status> for Failure {
+    fn from(status: Status) -> Self {
+        Self(status)
+    }
+}
+
+impl Failure {
+    pub fn invalid(message: impl ToString) -> Self {
+        Self(Status::invalid_argument(message.to_string()))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let code = match self.0.code() {
+            Code::InvalidArgument | Code::OutOfRange | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
+            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Code::Unimplemented => StatusCode::NOT_IMPLEMENTED,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (code, Json(json!({"code": self.0.code() as i32, "message": self.0.message(), "details": []}))).into_response()
+    }
+}
+
+/// A request's body, whatever its Content-Type. An empty body is an empty object.
+pub struct Fields(pub Map<String, Value>);
+
+impl Fields {
+    pub fn parse<T: DeserializeOwned>(self) -> Result<T, Failure> {
+        crate::api::parse(Value::Object(self.0)).map_err(Failure::invalid)
+    }
+}
+
+impl<S: Sync> FromRequest<S> for Fields {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        let body = axum::body::to_bytes(request.into_body(), MAX_REQUEST_BYTES).await;
+        let limit = MAX_REQUEST_BYTES / 1024;
+        let body = body.map_err(|error| Failure::invalid(format_args!("body: {error}; at most {limit} KiB are read")))?;
+        let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
+        let fields = if text.is_empty() { Ok(None) } else { serde_json::from_slice::<Option<_>>(text) };
+        let fields = fields.map_err(|error| Failure::invalid(format_args!("body: not a JSON object: {error}")))?;
+        Ok(Self(fields.unwrap_or_default()))
+    }
+}
