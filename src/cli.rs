@@ -4,6 +4,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::sidecar;
+
 #[derive(Parser)]
 #[command(version, about)]
 struct Arguments {
@@ -12,7 +14,10 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Serve a game's SDK, in its pod or with --local
+    Sidecar(sidecar::Options),
+}
 
 pub fn main() -> ExitCode {
     run(Arguments::parse().command).unwrap_or_else(|error| {
@@ -24,5 +29,7 @@ pub fn main() -> ExitCode {
 // One thread is enough: the API server is the limit, and further threads would only cost memory.
 #[tokio::main(flavor = "current_thread")]
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Sidecar(options) => sidecar::run(options).await.map(|()| ExitCode::SUCCESS),
+    }
 }

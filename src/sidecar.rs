@@ -56,7 +56,11 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let http_port = listen(&options, &sdk).await?;
 
     let main = async {
-        if options.is_local() { run_locally(&options, &sdk, stop).await } else { run_in_cluster(&options, &sdk, stop).await }
+        if options.is_local() {
+            run_locally(&options, &sdk, stop).await
+        } else {
+            run_in_cluster(&options, &sdk, stop).await
+        }
     };
     let duties = async {
         tokio::try_join!(sdk.store.expire_reservations().map(Ok), configure_gsdk(&options, &sdk.store, http_port))

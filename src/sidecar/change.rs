@@ -9,25 +9,55 @@ use crate::api::{GameServer, List, Meta, State, Timestamp, keys};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     State(Transition),
-    Label { key: String, value: String },
-    Annotation { key: String, value: String },
-    Counter { name: String, capacity: Option<i64>, count: Option<i64>, add: i64 },
+    Label {
+        key: String,
+        value: String,
+    },
+    Annotation {
+        key: String,
+        value: String,
+    },
+    Counter {
+        name: String,
+        capacity: Option<i64>,
+        count: Option<i64>,
+        add: i64,
+    },
     /// Creates the list if need be.
-    List { name: String, capacity: Option<i64>, values: Option<Vec<String>> },
-    AddValue { list: String, value: String },
-    RemoveValue { list: String, value: String },
+    List {
+        name: String,
+        capacity: Option<i64>,
+        values: Option<Vec<String>>,
+    },
+    AddValue {
+        list: String,
+        value: String,
+    },
+    RemoveValue {
+        list: String,
+        value: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Transition {
     /// Ends the allocation that was known at the time of the call, and no other.
-    Ready { ends: Option<Allocation> },
-    Reserve { ends: Option<Allocation>, until: Option<Timestamp> },
+    Ready {
+        ends: Option<Allocation>,
+    },
+    Reserve {
+        ends: Option<Allocation>,
+        until: Option<Timestamp>,
+    },
     /// Ready, only from a state before it.
     FirstReady,
     /// Ready, only while this very reservation stands.
-    Expire { until: Timestamp },
-    Allocate { at: Timestamp },
+    Expire {
+        until: Timestamp,
+    },
+    Allocate {
+        at: Timestamp,
+    },
     Unhealthy,
     Shutdown,
 }
@@ -68,7 +98,11 @@ impl Transition {
         server.status.reserved_until = None;
         server.status.state = match self {
             Self::Ready { .. } | Self::FirstReady | Self::Expire { .. } => {
-                if server.status.address.is_empty() { State::RequestReady } else { State::Ready }
+                if server.status.address.is_empty() {
+                    State::RequestReady
+                } else {
+                    State::Ready
+                }
             }
             Self::Reserve { until, .. } => {
                 server.status.reserved_until = until.map(Time);
@@ -132,7 +166,9 @@ impl Change {
             Self::Label { key, .. } => ("label", key),
             Self::Annotation { key, .. } => ("annotation", key),
             Self::Counter { name, .. } => ("counter", name),
-            Self::List { name: list, .. } | Self::AddValue { list, .. } | Self::RemoveValue { list, .. } => ("list", list),
+            Self::List { name: list, .. } | Self::AddValue { list, .. } | Self::RemoveValue { list, .. } => {
+                ("list", list)
+            }
         }
     }
 

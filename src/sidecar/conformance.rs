@@ -38,7 +38,10 @@ impl Calls {
         let (made, expected) = (self.0.lock(), expected.iter().map(String::as_str).collect::<BTreeSet<_>>());
         let missing: Vec<_> = expected.difference(&made).collect();
         let unexpected: Vec<_> = made.difference(&expected).collect();
-        anyhow::ensure!(*made == expected, "SDK test failed: missing calls {missing:?}, unexpected calls {unexpected:?}");
+        anyhow::ensure!(
+            *made == expected,
+            "SDK test failed: missing calls {missing:?}, unexpected calls {unexpected:?}"
+        );
         Ok(())
     }
 }

@@ -57,7 +57,8 @@ impl<S: Sync> FromRequest<S> for Fields {
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
         let body = axum::body::to_bytes(request.into_body(), MAX_REQUEST_BYTES).await;
         let limit = MAX_REQUEST_BYTES / 1024;
-        let body = body.map_err(|error| Failure::invalid(format_args!("body: {error}; at most {limit} KiB are read")))?;
+        let body =
+            body.map_err(|error| Failure::invalid(format_args!("body: {error}; at most {limit} KiB are read")))?;
         let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
         let fields = if text.is_empty() { Ok(None) } else { serde_json::from_slice::<Option<_>>(text) };
         let fields = fields.map_err(|error| Failure::invalid(format_args!("body: not a JSON object: {error}")))?;

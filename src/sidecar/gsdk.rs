@@ -85,7 +85,11 @@ impl Heartbeat {
             Value::Null => Some(Vec::new()),
             players => players.as_array().and_then(|players| players.iter().map(id).collect()),
         };
-        Ok(Self { state, is_healthy, players: players.ok_or("CurrentPlayers: must be a list of objects with a PlayerId")? })
+        Ok(Self {
+            state,
+            is_healthy,
+            players: players.ok_or("CurrentPlayers: must be a list of objects with a PlayerId")?,
+        })
     }
 
     fn transition(&self, server: &GameServer) -> Option<Transition> {
@@ -177,13 +181,14 @@ impl Agent {
         let server = self.store.read(|ledger| ledger.stored().cloned());
         let allocated = server.as_deref().filter(|server| server.state() == api::State::Allocated);
         let is_standing_by = state == GameState::StandingBy;
-        let operation = if self.game.lock().must_terminate || server.as_deref().is_some_and(GameServer::is_being_deleted) {
-            Operation::Terminate
-        } else if is_standing_by && allocated.is_some() {
-            Operation::Active
-        } else {
-            Operation::Continue
-        };
+        let operation =
+            if self.game.lock().must_terminate || server.as_deref().is_some_and(GameServer::is_being_deleted) {
+                Operation::Terminate
+            } else if is_standing_by && allocated.is_some() {
+                Operation::Active
+            } else {
+                Operation::Continue
+            };
         let interval = if is_standing_by { STANDING_BY_INTERVAL } else { USUAL_INTERVAL };
         Instruction {
             operation,

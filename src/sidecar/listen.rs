@@ -24,7 +24,9 @@ impl std::str::FromStr for Interface {
         match text {
             "localhost" => Ok(Self::Loopback),
             "" => Ok(Self::All),
-            _ => text.parse().map(Self::One).map_err(|_| "must be an IP address, localhost, or empty for all interfaces"),
+            _ => {
+                text.parse().map(Self::One).map_err(|_| "must be an IP address, localhost, or empty for all interfaces")
+            }
         }
     }
 }

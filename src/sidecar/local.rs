@@ -64,7 +64,8 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
 fn parse(content: &[u8]) -> anyhow::Result<GameServer> {
     let text = str::from_utf8(content).context("the file is not UTF-8")?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
-    let is_server = |document: &Value| document.is_object() && document.get("kind").is_none_or(|kind| kind == "GameServer");
+    let is_server =
+        |document: &Value| document.is_object() && document.get("kind").is_none_or(|kind| kind == "GameServer");
     let mut servers = documents.into_iter().filter(is_server);
     let (Some(mut document), None) = (servers.next(), servers.next()) else {
         bail!("the file must hold exactly one GameServer");

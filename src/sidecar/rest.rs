@@ -58,7 +58,10 @@ pub fn router(sdk: Sdk) -> Router {
         .route("/alpha/player/{*call}", any(async || Failure(player_tracking())))
         .fallback(async || no_such_call())
         .method_not_allowed_fallback(async || {
-            (http::StatusCode::METHOD_NOT_ALLOWED, Failure(Status::unimplemented("this call takes another HTTP method")))
+            (
+                http::StatusCode::METHOD_NOT_ALLOWED,
+                Failure(Status::unimplemented("this call takes another HTTP method")),
+            )
         })
         .with_state(sdk)
 }
@@ -155,7 +158,9 @@ async fn change_list_value(State(sdk): State<Sdk>, Path(target): Path<String>, b
     let (name, beta::AddListValueRequest { value, .. }) = (name.to_owned(), body.parse()?);
     match verb {
         "addValue" => answer(sdk.add_list_value(Request::new(beta::AddListValueRequest { name, value })).await),
-        "removeValue" => answer(sdk.remove_list_value(Request::new(beta::RemoveListValueRequest { name, value })).await),
+        "removeValue" => {
+            answer(sdk.remove_list_value(Request::new(beta::RemoveListValueRequest { name, value })).await)
+        }
         _ => Err(no_such_call()),
     }
 }

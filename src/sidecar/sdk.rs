@@ -38,7 +38,11 @@ impl Sdk {
     }
 
     /// `transition` is given the allocation that the game could know of.
-    async fn change_state(&self, call: &'static str, to: impl FnOnce(Option<Allocation>) -> Transition) -> Reply<Empty> {
+    async fn change_state(
+        &self,
+        call: &'static str,
+        to: impl FnOnce(Option<Allocation>) -> Transition,
+    ) -> Reply<Empty> {
         self.calls.record(call);
         let deadline = Instant::now() + PATIENCE;
         // Even with no server to look at, the call is kept for later.

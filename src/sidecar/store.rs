@@ -71,7 +71,8 @@ impl Store {
         self.ledger.send_modify(|ledger| {
             let before = ledger.stored().cloned();
             result = Some(edit(ledger));
-            if let Some(after) = ledger.stored().filter(|after| before.is_none_or(|before| !Arc::ptr_eq(&before, after)))
+            if let Some(after) =
+                ledger.stored().filter(|after| before.is_none_or(|before| !Arc::ptr_eq(&before, after)))
             {
                 _ = self.versions.send(after.clone());
             }

@@ -1,10 +1,6 @@
 //! The file from which a GSDK learns where it runs.
 
-use std::{
-    fs, io,
-    os::unix::fs::PermissionsExt,
-    path::Path,
-};
+use std::{fs, io, os::unix::fs::PermissionsExt, path::Path};
 
 use serde_json::{Map, Value, json};
 
@@ -18,7 +14,8 @@ const SHARED_CONTENT: &str = "GameSharedContent";
 
 fn content(server: &GameServer, folder: &Path, http_port: u16) -> Value {
     let ports = &server.spec.ports;
-    let by_name: Map<_, _> = ports.iter().map(|port| (port.name.clone(), port.container_port.to_string().into())).collect();
+    let by_name: Map<_, _> =
+        ports.iter().map(|port| (port.name.clone(), port.container_port.to_string().into())).collect();
     let connections = ports.iter().map(|port| {
         json!({"name": port.name, "serverListeningPort": port.container_port, "clientConnectionPort": port.public_number()})
     });
