@@ -1,5 +1,8 @@
 //! The command line.
 
+mod controller;
+mod endpoints;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -15,8 +18,11 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run game servers and their routes
+    Controller(Box<controller::Options>),
+
     /// Serve a game's SDK, in its pod or with --local
-    Sidecar(sidecar::Options),
+    Sidecar(Box<sidecar::Options>),
 }
 
 pub fn main() -> ExitCode {
@@ -30,6 +36,8 @@ pub fn main() -> ExitCode {
 #[tokio::main(flavor = "current_thread")]
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
-        Command::Sidecar(options) => sidecar::run(options).await.map(|()| ExitCode::SUCCESS),
+        Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
+
+        Command::Sidecar(options) => sidecar::run(*options).await.map(|()| ExitCode::SUCCESS),
     }
 }

@@ -3,4 +3,7 @@
 pub mod api;
 pub mod cli;
 pub mod engine;
+pub mod gameserver;
+pub mod gameserverset;
+pub mod routes;
 pub mod sidecar;

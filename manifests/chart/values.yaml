@@ -5,6 +5,9 @@ image:
   tag: ""
   pullPolicy: IfNotPresent
 
+# Manage only routes, beside a running Agones. Install with --skip-crds.
+companion: false
+
 replicas: 1
 
 # Further flags for `stadion controller`.

@@ -15,6 +15,7 @@ pub const SDK_PREFIX: &str = "agones.dev/sdk-";
 pub const SDK_VERSION: &str = "agones.dev/sdk-version";
 pub const LAST_ALLOCATED: &str = "agones.dev/last-allocated";
 pub const ERRORED_AT: &str = "agones.dev/errored-at";
+pub const READY_CONTAINER_ID: &str = "agones.dev/ready-container-id";
 pub const DEV_ADDRESS: &str = "agones.dev/dev-address";
 pub const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
@@ -44,7 +45,9 @@ pub const ROUTABLE: &str = "stadion.dev/routable";
 pub const URL: &str = "stadion.dev/url";
 pub const URLS: &str = "stadion.dev/urls";
 pub const ROUTE_PROBLEM: &str = "stadion.dev/route-problem";
-pub const PROBED: &str = "stadion.dev/probed";
+pub const VERIFIED_ROUTE: &str = "stadion.dev/verified-route";
+pub const ENDPOINTS: &str = "stadion.dev/endpoints";
+pub const ISOLATED: &str = "stadion.dev/isolated";
 pub const MANAGED_KEYS: &str = "stadion.dev/managed-keys";
 
 // Stadion's keys: lifecycle.
@@ -53,6 +56,7 @@ pub const HEALTH_DUE: &str = "stadion.dev/health-due";
 pub const SIDECAR_HEALTH_PORT: &str = "stadion.dev/sidecar-health-port";
 /// Marks the sidecar's last write. It lies under the SDK's prefix, as the sidecar may change no other key.
 pub const SDK_WRITE: &str = "agones.dev/sdk-stadion-write";
+pub const FURNISHING: &str = "stadion.dev/provided-for";
 pub const SDK: &str = "stadion.dev/sdk";
 
 // Stadion's keys: allocation.
@@ -69,8 +73,8 @@ pub const NETWORK_DISABLED: &str = "stadion.dev/network-disabled";
 
 pub const OUR_PREFIX: &str = "stadion.dev/";
 
-/// Every key above under `octops.io/` or `stadion.dev/` that may stand on a GameServer; any other is a typo.
-pub const KNOWN: &[&str] = &[
+/// The annotations under `octops.io/` or `stadion.dev/` that a GameServer may have. Any other is a slip.
+pub const ANNOTATIONS: &[&str] = &[
     INGRESS_MODE,
     INGRESS_DOMAIN,
     INGRESS_FQDN,
@@ -87,23 +91,19 @@ pub const KNOWN: &[&str] = &[
     STRIP_PATH,
     PROBE_PATH,
     URL_TEMPLATE,
-    ROUTABLE,
     URL,
     URLS,
     ROUTE_PROBLEM,
-    PROBED,
+    VERIFIED_ROUTE,
     PROBLEM,
     HEALTH_DUE,
     SIDECAR_HEALTH_PORT,
     SDK,
-    BUILD_ID,
     SESSION_ID,
     SESSION_COOKIE,
     INITIAL_PLAYERS,
-    OPS_STATE,
-    DELETION_PRIORITY,
-    UPDATE_PRIORITY,
-    NETWORK_DISABLED,
 ];
+/// Likewise its labels.
+pub const LABELS: &[&str] = &[ROUTABLE, BUILD_ID, OPS_STATE, DELETION_PRIORITY, UPDATE_PRIORITY, NETWORK_DISABLED];
 
 pub const SIDECAR_CONTAINER: &str = "agones-gameserver-sidecar";

@@ -148,6 +148,11 @@ impl Totals {
 }
 
 impl Summary {
+    /// The servers that are not waiting for anything: routable, taken, or set aside by an operator.
+    pub fn in_service(&self) -> i32 {
+        self.routable_replicas + self.reserved_replicas + self.allocated_replicas + self.maintaining_replicas
+    }
+
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }

@@ -13,7 +13,7 @@ use k8s_openapi::ClusterResourceScope;
 use serde_json::{Value, json};
 
 use super::{
-    Events, Object, Sender, Store, Watch,
+    Events, Need, Object, Sender, Store, Watch,
     watch::{Feed, Freshness, Watcher},
 };
 
@@ -38,8 +38,9 @@ impl Cluster {
 
     /// `trim` drops what nobody reads, before an object is cached.
     pub fn trimmed_store<K: Object<Scope: 'static>>(&mut self, watch: Watch, trim: fn(&mut K)) -> Store<K> {
-        let is_cluster_wide =
-            self.namespaces.is_empty() || TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>();
+        let is_cluster_wide = self.namespaces.is_empty()
+            || watch.everywhere
+            || TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>();
         let scopes = if is_cluster_wide { vec![String::new()] } else { self.namespaces.clone() };
         let store = Store::new(self.sender.clone(), watch, scopes, trim);
         for scope_index in 0..store.feed.scopes.len() {
@@ -55,7 +56,7 @@ impl Cluster {
         let version = self.sender.send(Method::GET, "/version", None).await;
         version.map_err(|error| anyhow!("{error}; check the address and credentials in the kubeconfig"))?;
         let mut checks = Vec::new();
-        for feed in self.feeds.iter().filter(|_| !self.sender.is_dry_run()) {
+        for feed in self.feeds.iter().filter(|feed| !self.sender.is_dry_run() && feed.watch.need != Need::Unwanted) {
             for scope in &feed.scopes {
                 checks.extend(feed.watch.writes.iter().map(|verb| self.check_right(feed, scope, verb)));
             }

@@ -63,34 +63,6 @@ impl<K: Object + Serialize + PartialEq> Controller<K> {
         Self { has_status_subresource: true, ..self }
     }
 
-    pub fn queue(&self) -> &Queue {
-        &self.queue
-    }
-
-    /// Never ends. It spawns nothing, so dropping the future stops every write at once; it can then be run again.
-    pub async fn run(&self) {
-        struct Open<'a>(&'a Queue);
-        impl Drop for Open<'_> {
-            fn drop(&mut self) {
-                self.0.reset(false);
-            }
-        }
-        let _open = Open(&self.queue);
-        self.queue.reset(true);
-        self.memories.lock().clear();
-        self.store.all().iter().for_each(|object| self.queue.add(Key::of(&**object)));
-
-        let mut turns = FuturesUnordered::new();
-        loop {
-            tokio::select! {
-                turn = self.queue.next() => turns.push(self.take_turn(turn)),
-                Some(()) = turns.next() => {}
-            }
-            // Passes that need no request would otherwise keep the thread through a whole sweep.
-            tokio::task::coop::consume_budget().await;
-        }
-    }
-
     async fn take_turn(&self, turn: Turn) {
         let memory = self.memories.lock().remove(&turn.key);
         let Some(object) = self.store.get(&turn.key) else { return self.queue.finish(turn, None, None) };
@@ -144,6 +116,52 @@ impl<K: Object + Serialize + PartialEq> Controller<K> {
                 sent.truncate(REMEMBERED_WARNINGS);
                 self.events.warn(object.object_ref(&()), reason, message);
             }
+        }
+    }
+}
+
+/// A controller of any kind.
+#[async_trait]
+pub trait Running: Send + Sync {
+    fn queue(&self) -> &Queue;
+
+    /// Waits until the cache of its kind holds everything that anyone wrote before `moment`.
+    async fn catch_up(&self, moment: Instant);
+
+    /// Never ends. It spawns nothing, so dropping the future stops every write at once; it can then be run again.
+    async fn run(&self);
+}
+
+#[async_trait]
+impl<K: Object + Serialize + PartialEq> Running for Controller<K> {
+    async fn catch_up(&self, moment: Instant) {
+        self.store.catch_up(moment).await;
+    }
+
+    fn queue(&self) -> &Queue {
+        &self.queue
+    }
+
+    async fn run(&self) {
+        struct Open<'a>(&'a Queue);
+        impl Drop for Open<'_> {
+            fn drop(&mut self) {
+                self.0.reset(false);
+            }
+        }
+        let _open = Open(&self.queue);
+        self.queue.reset(true);
+        self.memories.lock().clear();
+        self.store.all().iter().for_each(|object| self.queue.add(Key::of(&**object)));
+
+        let mut turns = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                turn = self.queue.next() => turns.push(self.take_turn(turn)),
+                Some(()) = turns.next() => {}
+            }
+            // Passes that need no request would otherwise keep the thread through a whole sweep.
+            tokio::task::coop::consume_budget().await;
         }
     }
 }

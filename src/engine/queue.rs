@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeSet, HashMap, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -44,6 +45,7 @@ struct State {
     /// May hold keys that have since moved to another lane.
     lanes: [VecDeque<(Key, Instant)>; LANES],
     busy: [usize; LANES],
+    last_finish: [Option<Instant>; LANES],
     /// The end of each rest, and each requested wake-up.
     timers: BTreeSet<(Instant, Key)>,
     wake_ups: HashMap<Key, Instant>,
@@ -94,14 +96,27 @@ impl Queue {
         });
     }
 
+    /// Adds every key of `objects` when something in `store` comes, goes, or changes in a way that `matters`.
+    pub fn follow_all<D: Object, K: Object>(&self, store: &Store<D>, objects: &Store<K>, matters: fn(&D, &D) -> bool) {
+        let (queue, objects) = (self.clone(), objects.clone());
+        store.subscribe(move |old, new| {
+            if queue.0.state.lock().is_open && old.zip(new).is_none_or(|(old, new)| matters(old, new)) {
+                objects.all().iter().for_each(|object| queue.add(Key::of(&**object)));
+            }
+        });
+    }
+
     /// How many keys are waiting or being worked on.
     pub fn depth(&self) -> usize {
         self.0.state.lock().places.len()
     }
 
-    /// Since when the longest-waiting key has waited.
-    pub fn waiting_since(&self) -> Option<Instant> {
-        self.0.state.lock().lanes.iter().filter_map(|lane| Some(lane.front()?.1)).min()
+    /// For how long some lane has had keys waiting and finished none.
+    pub fn stalled_for(&self) -> Duration {
+        let state = self.0.state.lock();
+        let since =
+            state.lanes.iter().zip(state.last_finish).filter_map(|(lane, finish)| finish.max(Some(lane.front()?.1)));
+        since.min().map(|moment| moment.elapsed()).unwrap_or_default()
     }
 
     /// Empties the queue. While closed it ignores every key.
@@ -146,6 +161,7 @@ impl Queue {
     pub(super) fn finish(&self, Turn { key, lane }: Turn, rest_until: Option<Instant>, wake_up: Option<Instant>) {
         let mut state = self.0.state.lock();
         state.busy[lane as usize] -= 1;
+        state.last_finish[lane as usize] = Some(Instant::now());
         let again = state.places.remove(&key) == Some(Place::Running { again: true });
         if let Some(earlier) = state.wake_ups.remove(&key) {
             state.timers.remove(&(earlier, key.clone()));
@@ -185,8 +201,6 @@ impl State {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use futures::FutureExt;
 
     use super::*;

@@ -3,13 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
+use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tracing::info;
 
 use super::{
     ApiError, Key, Sender, Watch,
-    cache::Cache,
+    cache::{Cache, parse_version},
     retry::Backoff,
     watch::{Feed, Freshness},
 };
@@ -59,6 +60,10 @@ impl<K: Object> Store<K> {
     /// Waits until the cache holds everything that anyone wrote before `moment`.
     pub async fn catch_up(&self, moment: tokio::time::Instant) {
         self.feed.catch_up(moment).await;
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.sender.is_dry_run()
     }
 
     pub(super) fn parse(&self, text: &str) -> serde_json::Result<Arc<K>> {
@@ -136,6 +141,13 @@ impl<K: Object> Store<K> {
         let key = Key::of(&**seen);
         if self.skips("change", &key, &changes) {
             return Ok(seen.clone());
+        }
+        let version = |object: &K| parse_version(object.meta().resource_version.as_deref());
+        if self.get(&key).is_some_and(|cached| version(&cached) > version(seen)) {
+            // The API server would only say the same.
+            return Err(ApiError::Refused(
+                Status::failure("the object has changed", "Conflict").with_code(409).boxed(),
+            ));
         }
         changes["metadata"]["resourceVersion"] = json!(seen.meta().resource_version);
         let reply = self.sender.send(Method::PATCH, &(path_of::<K>(&key) + subresource), Some(&changes)).await;

@@ -39,10 +39,21 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(90);
 pub struct Watch {
     /// Only objects with this label: `key`, or `key=value`.
     pub label: Option<String>,
-    /// The kind's CRD may be missing, or come later.
-    pub optional: bool,
+    pub need: Need,
+    /// Watch every namespace, even when the controller is confined to some.
+    pub everywhere: bool,
     /// The verbs that we need beyond reading, checked at start.
     pub writes: &'static [&'static str],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Need {
+    #[default]
+    Required,
+    /// The kind's CRD may be missing, or come later.
+    Optional,
+    /// The store stays empty, and no request is made.
+    Unwanted,
 }
 
 impl Watch {
@@ -134,6 +145,10 @@ impl<K: Object> Watcher<K> {
     pub async fn run(self) -> anyhow::Result<()> {
         let (feed, resource) = (&self.store.feed, self.store.feed.resource());
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(3));
+        if feed.watch.need == Need::Unwanted {
+            self.set_freshness(Freshness::NotServed);
+            return Ok(());
+        }
         loop {
             let is_starting = feed.freshness.borrow()[self.scope_index] == Freshness::NotListed;
             let began = Instant::now();
@@ -146,13 +161,18 @@ impl<K: Object> Watcher<K> {
                         _ = wanted_since.wait_for(|moment| *moment > Some(began)) => continue,
                     }
                 }
-                Err(error) if error.is_not_found() && feed.watch.optional => {
+                Err(error) if error.is_not_found() && feed.watch.need == Need::Optional => {
                     self.store.cache.end_list(self.scope(), u64::MAX, &HashSet::new());
                     self.set_freshness(Freshness::NotServed);
                     self.wait_for_definition(&resource).await;
                 }
                 Err(error) if is_starting && error.is_not_found() => {
-                    bail!("the CRD {resource} is not installed: apply manifests/install.yaml")
+                    let source = if feed.group.ends_with("k8s.io") {
+                        "install it first"
+                    } else {
+                        "apply manifests/install.yaml"
+                    };
+                    bail!("the CRD {resource} is missing: {source}")
                 }
                 Err(error) if is_starting && matches!(error.code(), Some(401 | 403)) => {
                     bail!("not allowed to list {resource} ({error}): apply the RBAC in manifests/")

@@ -1,4 +1,4 @@
-//! The Helm chart, and the manifest rendered from it.
+//! The Helm chart, and the manifests rendered from it.
 
 use std::{env, fs};
 
@@ -8,7 +8,7 @@ use crate::support::{Test, prelude::*};
 
 pub fn tests() -> Vec<Test> {
     vec![
-        Test::plain(module_path!(), "install_yaml_is_current", install_yaml_is_current),
+        Test::plain(module_path!(), "generated_files_are_current", generated_files_are_current),
         Test::plain(module_path!(), "values_reach_the_controller", values_reach_the_controller),
         Test::plain(module_path!(), "a_misspelt_value_is_refused", a_misspelt_value_is_refused),
     ]
@@ -16,31 +16,41 @@ pub fn tests() -> Vec<Test> {
 
 fn render(flags: &[&str]) -> Result<String> {
     let mut helm = Tools::find_or_fetch(false)?.command("helm");
-    helm.args(["template", "stadion", "--include-crds", "--namespace", SYSTEM_NAMESPACE]);
+    helm.args(["template", "stadion", "--namespace", SYSTEM_NAMESPACE]);
     let rendered = helm.arg(project::file("manifests/chart")).args(flags).text()?;
     // Helm's versions differ in the blank lines that they leave between documents.
     let documents = rendered.split("\n---\n").map(|document| document.trim_start_matches("---\n").trim());
     Ok(documents.map(|document| format!("---\n{document}\n")).collect())
 }
 
-fn install_yaml_is_current() -> Result<()> {
-    const UPDATE: &str = "UPDATE_MANIFESTS=1 cargo test manifests";
-    let wanted = format!(
-        "# Rendered from manifests/chart by `{UPDATE}`.
-apiVersion: v1
+const UPDATE: &str = "UPDATE_MANIFESTS=1 cargo test manifests";
+
+fn generated_files_are_current() -> Result<()> {
+    for crd in stadion::api::crd::all() {
+        let file = format!("manifests/chart/crds/{}.yaml", crd.text("/spec/names/plural"));
+        check_current(&file, "the Rust types", &serde_saphyr::to_string(&crd)?)?;
+    }
+    let namespace = format!(
+        "apiVersion: v1
 kind: Namespace
 metadata:
   name: {SYSTEM_NAMESPACE}
   labels:
     pod-security.kubernetes.io/enforce: restricted
-{}",
-        render(&[])?
+"
     );
-    let file = project::file("manifests/install.yaml");
+    for (file, flag) in [("install", "--include-crds"), ("companion", "--set=companion=true")] {
+        check_current(&format!("manifests/{file}.yaml"), "manifests/chart", &(namespace.clone() + &render(&[flag])?))?;
+    }
+    Ok(())
+}
+
+fn check_current(name: &str, source: &str, content: &str) -> Result<()> {
+    let (file, wanted) = (project::file(name), format!("# Generated from {source} by `{UPDATE}`.\n{content}"));
     if env::var_os("UPDATE_MANIFESTS").is_some() {
         fs::write(&file, &wanted)?;
     }
-    ensure!(fs::read_to_string(file)? == wanted, "manifests/install.yaml is stale: run `{UPDATE}`");
+    ensure!(fs::read_to_string(file).is_ok_and(|found| found == wanted), "{name} is stale: run `{UPDATE}`");
     Ok(())
 }
 

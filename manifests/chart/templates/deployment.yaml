@@ -28,7 +28,11 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - controller
+            {{- if .Values.companion }}
+            - --companion
+            {{- else }}
             - {{ printf "--sidecar-image=%s" (include "stadion.image" .) | quote }}
+            {{- end }}
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
             {{- range .Values.extraArgs }}

@@ -13,25 +13,18 @@ metadata:
   labels:
     {{- include "stadion.labels" . | nindent 4 }}
 rules:
-  # Servers and their pods
   - apiGroups: [agones.dev]
-    resources: [gameservers, gameserversets]
-    verbs: [get, list, watch, create, patch, delete]
+    resources: [gameservers]
+    verbs: [list, watch, patch]
   - apiGroups: [agones.dev]
-    resources: [gameserversets/status]
-    verbs: [patch]
-  - apiGroups: [agones.dev]
-    resources: [gameservers/finalizers, gameserversets/finalizers]
+    resources: [gameservers/finalizers]
     verbs: [update]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [""]
-    resources: [nodes]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
   # Routes
   - apiGroups: [""]
     resources: [services]
@@ -51,26 +44,56 @@ rules:
   - apiGroups: [networking.k8s.io]
     resources: [ingressclasses]
     verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [list, watch]
   - apiGroups: [cert-manager.io]
     resources: [certificates]
     verbs: [list, watch]
+  # To notice when these are installed
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
+    resourceNames:
+      - certificates.cert-manager.io
+      - gateways.gateway.networking.k8s.io
+      - httproutes.gateway.networking.k8s.io
+      - middlewares.traefik.io
+    verbs: [list, watch]
+  {{- if not .Values.companion }}
+  # Servers and their pods
+  - apiGroups: [agones.dev]
+    resources: [gameservers]
+    verbs: [get, create, delete]
+  - apiGroups: [agones.dev]
+    resources: [gameserversets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [agones.dev]
+    resources: [gameserversets/status]
+    verbs: [patch]
+  - apiGroups: [agones.dev]
+    resources: [gameserversets/finalizers]
+    verbs: [update]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [""]
+    resources: [nodes]
     verbs: [list, watch]
   # What a namespace needs before servers can run in it
   - apiGroups: [""]
     resources: [serviceaccounts]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
-    verbs: [get, list, watch, create, patch]
+    verbs: [get, list, watch, create]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [stadion-sdk]
     verbs: [bind]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -97,7 +120,7 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update, patch]
+    verbs: [get, list, watch, create, update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -114,6 +137,7 @@ subjects:
   - kind: ServiceAccount
     name: stadion
     namespace: {{ .Release.Namespace }}
+{{- if not .Values.companion }}
 ---
 # For sidecars. The controller binds it in each namespace that has servers.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -126,3 +150,4 @@ rules:
   - apiGroups: [agones.dev]
     resources: [gameservers]
     verbs: [get, list, watch, patch]
+{{- end }}

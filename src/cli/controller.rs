@@ -1,0 +1,165 @@
+//! `stadion controller`: its flags, and the wiring of watches to controllers.
+
+use std::path::PathBuf;
+
+use futures::future::join_all;
+use tracing::{Level, info};
+
+use super::endpoints::{self, Address};
+use crate::{
+    api::{GameServer, Meta, State, names},
+    engine::{
+        Cluster, Controller, Key, Lane, Queue, Running, Sender, Store, Watch, client,
+        leader::{Elector, Term},
+        process::{self, LogFormat},
+    },
+    gameserver::{self, Lifecycle},
+    gameserverset::Sets,
+    routes::{self, Pods, Routes},
+};
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Manage only routes, beside a running Agones
+    #[arg(long)]
+    companion: bool,
+    /// Log what would change, and write nothing
+    #[arg(long, requires = "companion")]
+    dry_run: bool,
+    /// Act only in these namespaces [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    namespaces: Vec<String>,
+    /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<String>,
+    /// Stadion's own namespace, where the replicas elect their leader [default: the kubeconfig's]
+    #[arg(long, value_name = "NAME", env = "POD_NAMESPACE")]
+    lease_namespace: Option<String>,
+    /// Where /healthz and /readyz are served
+    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
+    health_probe_addrs: Address,
+    /// Where /metrics is served
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
+    metrics_addrs: Address,
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    log_format: LogFormat,
+    /// Log details
+    #[arg(long, num_args = 0..=1, default_value = "false", default_missing_value = "true", require_equals = true, value_name = "BOOL")]
+    verbose: Option<bool>,
+    #[command(flatten, next_help_heading = "Routes")]
+    routes: routes::Options,
+    #[command(flatten, next_help_heading = "Game servers")]
+    lifecycle: gameserver::Options,
+    #[command(flatten)]
+    _octops: OctopsOptions,
+}
+
+/// Flags of Octops that mean nothing here. They are accepted so that its Deployment's arguments can stay.
+#[derive(Debug, clap::Args)]
+struct OctopsOptions {
+    #[arg(long, hide = true)]
+    sync_period: Option<String>,
+    #[arg(long, hide = true)]
+    webhook_port: Option<String>,
+    #[arg(long, hide = true)]
+    max_concurrent_reconciles: Option<String>,
+    #[arg(long, hide = true)]
+    master: Option<String>,
+    #[arg(long, hide = true)]
+    config: Option<String>,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    process::start_logging(if options.verbose == Some(true) { Level::DEBUG } else { Level::INFO }, options.log_format);
+    let termination = process::termination()?;
+    let kubeconfig = options.kubeconfig.as_ref().filter(|path| !path.is_empty()).map(PathBuf::from);
+    let client = client::connect(kubeconfig.as_deref()).await?;
+    let home = options.lease_namespace.clone().unwrap_or_else(|| client.default_namespace().into());
+    let sender = Sender::new(client, options.dry_run);
+
+    let mut cluster = Cluster::new(sender.clone(), options.namespaces.clone());
+    let controllers = wire(&mut cluster, &options)?;
+    cluster.check_access().await?;
+    let health = endpoints::serve(&options.health_probe_addrs, &cluster, &controllers).await?;
+
+    let identity = std::env::var("POD_NAME").unwrap_or_else(|_| names::generate("stadion"));
+    let elector = (!options.dry_run).then(|| Elector::new(sender, &home, "stadion", identity));
+    // Won before the first lists, a term need not read everything again.
+    let first_term = if let Some(elector) = &elector { elector.try_to_win().await? } else { None };
+    let synced = cluster.synced();
+    let reconcile = async {
+        let Some(elector) = &elector else {
+            synced.await;
+            join_all(controllers.iter().map(|controller| controller.run())).await;
+            return Ok(());
+        };
+        lead_when_elected(elector, first_term, futures::FutureExt::shared(synced), &controllers).await
+    };
+    let outcome = tokio::select! {
+        outcome = cluster.run() => outcome,
+        outcome = health => outcome,
+        outcome = reconcile => outcome,
+        () = termination => Ok(()),
+    };
+    if let Some(elector) = &elector {
+        elector.resign().await;
+    }
+    info!("stopped");
+    outcome
+}
+
+async fn lead_when_elected(
+    elector: &Elector,
+    mut won: Option<Term>,
+    synced: impl Future<Output = ()> + Clone,
+    controllers: &[Box<dyn Running>],
+) -> anyhow::Result<()> {
+    loop {
+        let term = if let Some(term) = won.take() { term } else { elector.win().await? };
+        let work = async {
+            synced.clone().await;
+            // The last leader's final writes may not have reached our caches, and a set would make them again.
+            join_all(controllers.iter().map(|controller| controller.catch_up(term.began))).await;
+            info!("reconciling");
+            join_all(controllers.iter().map(|controller| controller.run())).await;
+        };
+        elector.lead(term, work).await;
+    }
+}
+
+fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Vec<Box<dyn Running>>> {
+    let (server_writes, pod_writes): (&[_], &[_]) = if options.companion {
+        (&["patch"], &[])
+    } else {
+        (&["create", "patch", "delete"], &["create", "patch", "delete"])
+    };
+    let servers: Store<GameServer> = cluster.store(Watch { writes: server_writes, ..Default::default() });
+    let cache = servers.clone();
+    let queue = Queue::new(move |key: &Key| cache.get(key).map_or(Lane::Deletion, |server| lane_of(&server)));
+    let pods = Pods::new(cluster, pod_writes, &queue);
+    let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone());
+    if options.companion {
+        return Ok(vec![Box::new(Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers()))]);
+    }
+
+    let lifecycle = Lifecycle::new(cluster, servers.clone(), pods, options.lifecycle.clone())?;
+    lifecycle.feed(&queue);
+    let sets = Sets::new(cluster, lifecycle.clone());
+    let mut reconcilers = lifecycle.reconcilers(routes.reconcilers());
+    reconcilers.push(sets.orphan_removal(&queue));
+    Ok(vec![
+        Box::new(Controller::new(servers, queue, cluster.events.clone(), reconcilers)),
+        Box::new(sets.controller(cluster)),
+    ])
+}
+
+fn lane_of(server: &GameServer) -> Lane {
+    match server.state() {
+        _ if server.is_terminating() => Lane::Deletion,
+        State::Shutdown => Lane::Deletion,
+        state if state <= State::Creating => Lane::Creation,
+        state if state.is_taken() || (state >= State::Ready && server.is_reachable()) => Lane::Upkeep,
+        _ => Lane::Progress,
+    }
+}

@@ -1,0 +1,66 @@
+//! Where players find the server, and the two states that wait for that: Scheduled and Ready.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Lifecycle, fail, needs_pod};
+use crate::{
+    api::{GameServer, Meta, Node, State, StatusPort, keys},
+    engine::{Key, Pass, Reconciler},
+};
+
+pub struct Address(pub Arc<Lifecycle>);
+
+impl Address {
+    /// The pod's node, if the status does not describe it.
+    fn unrecorded_node(&self, server: &GameServer) -> Option<Arc<Node>> {
+        let node = self.0.nodes.get(&Key::new("", &self.0.pods.of(server)?.spec.node_name))?;
+        let status = &server.status;
+        let has_address = node.status.addresses.iter().any(|known| known.address == status.address);
+        let is_recorded = status.node_name == node.name() && has_address && server.state() >= State::Scheduled;
+        (!is_recorded && node.public_address().is_some()).then_some(node)
+    }
+}
+
+#[async_trait]
+impl Reconciler<GameServer> for Address {
+    fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
+        needs_pod(pass) && self.unrecorded_node(pass).is_some()
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        let Some(node) = self.unrecorded_node(pass) else { return Ok(()) };
+        if !pass.state().is_before_ready() && !pass.status.address.is_empty() {
+            let why = format!("the server is no longer at {}, where players were sent", pass.status.address);
+            fail(pass, State::Unhealthy, &why);
+            return Ok(());
+        }
+        let ports = status_ports(pass);
+        let status = &mut pass.edit().status;
+        status.state = status.state.max(State::Scheduled);
+        status.address = node.public_address().unwrap_or_default().into();
+        (status.addresses, status.node_name, status.ports) = (node.status.addresses.clone(), node.name().into(), ports);
+        Ok(())
+    }
+}
+
+pub fn status_ports(server: &GameServer) -> Vec<StatusPort> {
+    server.spec.ports.iter().map(|port| StatusPort { name: port.name.clone(), port: port.public_number() }).collect()
+}
+
+/// Answers RequestReady, once the server has an address.
+pub struct ConfirmReady;
+
+#[async_trait]
+impl Reconciler<GameServer> for ConfirmReady {
+    fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
+        pass.is_live() && pass.state() == State::RequestReady && !pass.status.address.is_empty()
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        pass.edit().status.state = State::Ready;
+        pass.edit().set_annotation(keys::PROBLEM, None);
+        Ok(())
+    }
+}

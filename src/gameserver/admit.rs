@@ -1,0 +1,27 @@
+use async_trait::async_trait;
+
+use super::fail;
+use crate::{
+    api::{GameServer, State},
+    engine::{Pass, Reconciler},
+};
+
+/// Applies defaults to a new server, and stops an invalid one.
+pub struct Admit;
+
+#[async_trait]
+impl Reconciler<GameServer> for Admit {
+    fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
+        pass.is_live() && (pass.state() <= State::Creating || !pass.has_finalizer())
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        pass.edit().apply_defaults();
+        // Once a server runs, no edit may stop it.
+        let problems = if pass.state() <= State::Creating { pass.validate() } else { Default::default() };
+        if !problems.is_empty() {
+            fail(pass, State::Error, &problems.to_string());
+        }
+        Ok(())
+    }
+}

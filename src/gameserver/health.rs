@@ -1,0 +1,108 @@
+//! What the pod says about the server's health. The sidecar judges the game's pings.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Lifecycle, fail, needs_pod};
+use crate::{
+    api::{GameServer, Meta, Pod, State, keys},
+    engine::{Key, Pass, Reconciler},
+};
+
+#[derive(Debug, PartialEq)]
+enum Ending {
+    Finished,
+    Failed(String),
+}
+
+pub struct Health(pub Arc<Lifecycle>);
+
+#[async_trait]
+impl Reconciler<GameServer> for Health {
+    fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
+        needs_pod(pass) && ending(pass, self.0.pods.of(pass).as_deref()).is_some()
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        let mut pod = self.0.pods.of(pass);
+        if pod.is_none() {
+            // The cache may only be behind, or someone may have taken our label off the pod.
+            pod = self.0.pods.owned.read_live(&Key::of(&**pass)).await?.filter(|pod| pod.is_controlled_by(&**pass));
+            if let Some(pod) = pod.as_ref().filter(|pod| pod.label(keys::ROLE) != Some(keys::ROLE_SERVER)) {
+                let labels = serde_json::json!({"metadata": {"labels": {keys::ROLE: keys::ROLE_SERVER}}});
+                self.0.pods.owned.patch(pod, labels).await?;
+            }
+        }
+        match ending(pass, pod.as_deref()) {
+            Some(Ending::Finished) => pass.edit().status.state = State::Shutdown,
+            Some(Ending::Failed(why)) => fail(pass, State::Unhealthy, &why),
+            None => {}
+        }
+        Ok(())
+    }
+}
+
+fn ending(server: &GameServer, pod: Option<&Pod>) -> Option<Ending> {
+    let deleted = || Ending::Failed("the pod was deleted".into());
+    let Some(pod) = pod else { return (server.state() > State::Creating).then(deleted) };
+    let ending = ending_of_game(server, pod);
+    if pod.is_terminating() {
+        // A match may use the pod's grace period, but no new one may begin.
+        return (ending.is_some() || !server.state().is_taken()).then(deleted);
+    }
+    ending
+}
+
+fn ending_of_game(server: &GameServer, pod: &Pod) -> Option<Ending> {
+    let status = &pod.status;
+    if status.phase == "Failed" && !status.reason.is_empty() {
+        return Some(Ending::Failed(format!("the pod failed: {} {}", status.reason, status.message)));
+    }
+    // Agones once let a game restart until it was Ready. In such a pod an earlier exit says nothing.
+    let past_exits_count = server.annotation(keys::READY_CONTAINER_ID).is_none();
+    let exit = pod.container_status(&server.spec.container).and_then(|game| {
+        game.state.terminated.as_ref().or(game.last_state.terminated.as_ref().filter(|_| past_exits_count))
+    });
+    match (exit, status.phase.as_str()) {
+        (Some(exit), _) if exit.exit_code != 0 => {
+            Some(Ending::Failed(format!("the game exited with code {} ({})", exit.exit_code, exit.reason)))
+        }
+        (Some(_), _) | (None, "Succeeded") => Some(Ending::Finished),
+        (None, "Failed") => Some(Ending::Failed("the pod failed before the game started".into())),
+        (None, _) => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::api::fixtures::server;
+
+    fn ending_in(state: State, pod: Value) -> Option<Ending> {
+        let mut server = server("a");
+        server.status.state = state;
+        ending(&server, Some(&serde_json::from_value(pod).unwrap()))
+    }
+
+    fn exit_of(container: &str, field: &str, code: i32) -> Value {
+        let status = json!({"name": container, field: {"terminated": {"exitCode": code}}});
+        json!({"status": {"phase": "Running", "containerStatuses": [status]}})
+    }
+
+    #[test]
+    fn only_the_games_own_exit_ends_a_running_pod() {
+        assert_eq!(ending_in(State::Allocated, exit_of("game", "state", 0)), Some(Ending::Finished));
+        assert!(matches!(ending_in(State::Allocated, exit_of("game", "lastState", 3)), Some(Ending::Failed(_))));
+        assert_eq!(ending_in(State::Allocated, exit_of(keys::SIDECAR_CONTAINER, "state", 1)), None);
+    }
+
+    #[test]
+    fn a_terminating_pod_keeps_its_match_but_takes_no_new_one() {
+        let pod = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
+        assert_eq!(ending_in(State::Allocated, pod.clone()), None);
+        assert!(matches!(ending_in(State::Ready, pod), Some(Ending::Failed(_))));
+    }
+}

@@ -1,0 +1,122 @@
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+
+use super::{
+    Sets,
+    crash_loop::{CrashLoop, cause_of_failure},
+    scale::Obstacle,
+};
+use crate::{
+    api::{
+        Counter, GameServer, GameServerSet, GameServerSetStatus, GameServerSpec, Meta, OpsState, State, Summary,
+        Totals, keys,
+    },
+    engine::{Pass, Reconciler},
+};
+
+/// Counts the servers that are not being deleted. The template's counters and lists appear even with no servers.
+pub fn summarize<'a>(template: &GameServerSpec, servers: impl IntoIterator<Item = &'a GameServer>) -> Summary {
+    let mut summary = Summary::default();
+    summary.counters.extend(template.counters.keys().map(|name| (name.clone(), Totals::default())));
+    summary.lists.extend(template.lists.keys().map(|name| (name.clone(), Totals::default())));
+    for server in servers.into_iter().filter(|server| !server.is_being_deleted()) {
+        summary.replicas += 1;
+        match server.state() {
+            State::Allocated => summary.allocated_replicas += 1,
+            State::Reserved => summary.reserved_replicas += 1,
+            _ if server.ops_state() == OpsState::Maintaining => summary.maintaining_replicas += 1,
+            State::Ready => {
+                summary.ready_replicas += 1;
+                summary.routable_replicas += i32::from(server.is_allocatable());
+            }
+            _ => {}
+        }
+        let add = |totals: &mut BTreeMap<String, Totals>, name: &String, Counter { count, capacity }| {
+            let (allocated_count, allocated_capacity) =
+                if server.state() == State::Allocated { (count, capacity) } else { (0, 0) };
+            totals.entry(name.clone()).or_default().add(Totals {
+                count,
+                capacity,
+                allocated_count,
+                allocated_capacity,
+            });
+        };
+        server.status.counters.iter().for_each(|(name, counter)| add(&mut summary.counters, name, *counter));
+        server.status.lists.iter().for_each(|(name, list)| add(&mut summary.lists, name, list.usage()));
+    }
+    summary
+}
+
+/// Keeps status writes few while counts change fast. The first change after a lull is written at once.
+#[derive(Clone)]
+pub struct StatusPace {
+    next_write: Instant,
+}
+
+impl StatusPace {
+    /// Whether to write now. If not, there will be a pass when it is time.
+    pub fn allows<K: Clone + PartialEq>(pass: &mut Pass<K>, servers: usize) -> bool {
+        let now = Instant::now();
+        if let Some(wait) = pass.memory.get::<Self>().and_then(|pace| pace.next_write.checked_duration_since(now)) {
+            pass.wake_in(wait);
+            return false;
+        }
+        let gap = Duration::from_millis(250 + 10 * servers as u64).min(Duration::from_secs(2));
+        pass.memory.insert(Self { next_write: now + gap });
+        true
+    }
+}
+
+pub struct ReportStatus(pub Arc<Sets>);
+
+#[async_trait]
+impl Reconciler<GameServerSet> for ReportStatus {
+    fn must_reconcile(&self, pass: &Pass<GameServerSet>) -> bool {
+        status_of(pass, &self.0.members(pass)) != pass.status
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<GameServerSet>) -> anyhow::Result<()> {
+        let members = self.0.members(pass);
+        if StatusPace::allows(pass, members.len()) {
+            pass.edit().status = status_of(pass, &members);
+        }
+        Ok(())
+    }
+}
+
+fn status_of(set: &Pass<GameServerSet>, members: &[Arc<GameServer>]) -> GameServerSetStatus {
+    let mut summary = Summary {
+        label_selector: format!("{}={}", keys::SET, set.name()),
+        observed_generation: set.metadata.generation.unwrap_or_default(),
+        conditions: set.status.summary.conditions.clone(),
+        ..summarize(&set.spec.template.spec, members.iter().map(|server| &**server))
+    };
+    let in_service = summary.in_service();
+    let is_ready = in_service >= set.spec.replicas;
+    if is_ready {
+        summary.set_condition("Ready", true, "AllInService", "");
+    } else {
+        let message = format!("{in_service} of {} servers are in service", set.spec.replicas);
+        summary.set_condition("Ready", false, "Waiting", &message);
+    }
+    match failure(set, members).filter(|_| !is_ready) {
+        Some((reason, message)) => summary.set_condition("ReplicaFailure", true, reason, message),
+        None => summary.set_condition("ReplicaFailure", false, "NoFailure", ""),
+    }
+    GameServerSetStatus { shutdown_replicas: members.len() as i32 - summary.replicas, summary }
+}
+
+/// The gravest reason why the set is short of servers, as a condition's reason and message.
+fn failure<'a>(set: &'a Pass<GameServerSet>, members: &'a [Arc<GameServer>]) -> Option<(&'static str, &'a str)> {
+    let present = || members.iter().map(|server| &**server).filter(|server| !server.is_being_deleted());
+    let annotated = |key| present().filter(|server| server.is_live()).find_map(|server| server.annotation(key));
+    let stuck =
+        |problem: &'a str| (if problem.contains("scheduled") { "Unschedulable" } else { "CannotStart" }, problem);
+    None.or_else(|| Some(("FailedCreate", &*set.memory.get::<Obstacle>()?.message)))
+        .or_else(|| Some(("ServerError", cause_of_failure(present().find(|server| server.state() == State::Error)?))))
+        .or_else(|| Some(("CrashLoop", set.memory.get::<CrashLoop>()?.cause(present())?)))
+        .or_else(|| annotated(keys::PROBLEM).map(stuck))
+        .or_else(|| Some(("NotRoutable", annotated(keys::ROUTE_PROBLEM)?)))
+}

@@ -1,0 +1,38 @@
+//! Labels and annotations that a server hands on to its Service or route, by a prefix on the key.
+
+use super::{Policy, Reading, template::Fields};
+use crate::api::{GameServer, Meta, TemplateMeta, keys, names};
+
+pub fn collect(server: &GameServer, prefix: &str, policy: &Policy, reading: &mut Reading) -> TemplateMeta {
+    let (mut metadata, fields) = (TemplateMeta::default(), Fields::of(server));
+    for (map, entries) in [("labels", server.labels()), ("annotations", server.annotations())] {
+        for (source, value) in entries {
+            let Some(key) = source.strip_prefix(prefix) else { continue };
+            let field = format!("metadata.{map}[{source}]");
+            match check_key(key, policy).and_then(|()| fields.render(value)) {
+                Err(message) => reading.errors.add(field, message),
+                Ok(rendered) => {
+                    rendered.warning.inspect(|warning| reading.warnings.add(field, warning));
+                    let target = if map == "labels" { &mut metadata.labels } else { &mut metadata.annotations };
+                    target.insert(key.into(), rendered.text);
+                }
+            }
+        }
+    }
+    metadata
+}
+
+fn check_key(key: &str, policy: &Policy) -> Result<(), String> {
+    names::check_annotation_key(key).map_err(|rule| format!("would become {key:?}, but {rule}"))?;
+    if key == keys::SERVER || key.starts_with(keys::OUR_PREFIX) {
+        return Err(format!("would become {key}, which Stadion sets itself"));
+    }
+    if !policy.allow_snippets && injects_configuration(&key.to_ascii_lowercase()) {
+        return Err("injects configuration into the shared proxy, which needs the controller's --allow-snippets".into());
+    }
+    Ok(())
+}
+
+fn injects_configuration(key: &str) -> bool {
+    key.contains("snippet") || key.starts_with("haproxy-ingress.github.io/config-")
+}
