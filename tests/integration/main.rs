@@ -5,7 +5,8 @@ mod support;
 
 mod cluster;
 mod manifests;
+mod sidecar;
 
 fn main() -> std::process::ExitCode {
-    support::run([cluster::tests(), manifests::tests()].into_iter().flatten().collect())
+    support::run([cluster::tests(), manifests::tests(), sidecar::tests()].into_iter().flatten().collect())
 }
