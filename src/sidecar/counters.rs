@@ -63,12 +63,15 @@ fn counter_change(status: &GameServerStatus, update: CounterUpdateRequest) -> Re
 }
 
 fn list_change(status: &GameServerStatus, new: List, mask: &[String]) -> Result<Change, Status> {
-    if mask.is_empty() || mask.iter().any(|path| !["name", "capacity", "values"].contains(&path.as_str())) {
+    // An empty mask, which the Node.js SDK sends, stands for the fields that are set.
+    let is_masked = |field, is_set| if mask.is_empty() { is_set } else { mask.iter().any(|path| path == field) };
+    let capacity = is_masked("capacity", new.capacity != 0).then_some(new.capacity);
+    let values = is_masked("values", !new.values.is_empty()).then_some(new.values);
+    let is_known = |path: &String| ["name", "capacity", "values"].contains(&path.as_str());
+    if (capacity.is_none() && values.is_none()) || !mask.iter().all(is_known) {
         return Err(Status::invalid_argument("update_mask: must name capacity, values or both"));
     }
     let current = find("list", &status.lists, &new.name)?;
-    let is_masked = |field| mask.iter().any(|path| path == field);
-    let (capacity, values) = (is_masked("capacity").then_some(new.capacity), is_masked("values").then_some(new.values));
     if let Some(capacity) = capacity.filter(|capacity| !(0..=limits::LIST_CAPACITY).contains(capacity)) {
         let limit = limits::LIST_CAPACITY;
         return Err(Status::out_of_range(format!("capacity: {capacity} is out of range 0 to {limit}")));
