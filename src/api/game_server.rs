@@ -303,6 +303,15 @@ impl GameServer {
         self.annotation(keys::DEV_ADDRESS).map(str::trim)
     }
 
+    /// The SDK that the game says it uses, in an annotation or a label.
+    pub fn sdk(&self) -> Option<&str> {
+        self.annotation(keys::SDK).or(self.label(keys::SDK)).map(str::trim)
+    }
+
+    pub fn uses_gsdk(&self) -> bool {
+        self.sdk().is_some_and(|sdk| sdk.eq_ignore_ascii_case("gsdk"))
+    }
+
     pub fn fleet_name(&self) -> Option<&str> {
         self.label(keys::FLEET).filter(|name| !name.is_empty())
     }

@@ -14,6 +14,10 @@ impl GameServer {
         if self.dev_address().is_some_and(|address| address.parse::<IpAddr>().is_err()) {
             problems.add(format_args!("metadata.annotations[{}]", keys::DEV_ADDRESS), "must be an IP address");
         }
+        if !self.uses_gsdk() && self.sdk().is_some_and(|sdk| !sdk.eq_ignore_ascii_case("agones")) {
+            let place = if self.annotation(keys::SDK).is_some() { "annotations" } else { "labels" };
+            problems.add(format_args!("metadata.{place}[{}]", keys::SDK), "must be agones or gsdk");
+        }
         problems.nest("spec", self.check_spec());
         problems
     }

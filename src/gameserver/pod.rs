@@ -1,6 +1,7 @@
 //! The Pod that runs a server: the user's template, edited as JSON so that unknown fields pass through.
 
 mod draft;
+mod gsdk;
 mod sidecar;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ pub fn build(server: &GameServer, options: &SidecarOptions) -> Result<Value, Pro
     add_eviction_settings(&mut pod, server);
     add_ports(&mut pod, server);
     sidecar::add(&mut pod, server, options);
+    gsdk::add(&mut pod, server);
     if server.spec.scheduling == Scheduling::Packed {
         let selector = json!({"matchLabels": {keys::ROLE: keys::ROLE_SERVER}});
         let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": selector});

@@ -6,9 +6,9 @@ use super::draft::{Container, PodDraft};
 use crate::{
     api::{GameServer, Meta, Quantity, keys},
     gameserver::{namespace::SDK_ACCOUNT, port_pool::pooled_health_port},
+    sidecar::{DEFAULT_HEALTH_PORT, HEALTH_PATH},
 };
 
-const FIRST_HEALTH_PORT: u16 = 9359;
 const TOKEN_VOLUME: &str = "stadion-sdk-token";
 
 #[derive(Clone, Debug, clap::Args)]
@@ -58,7 +58,7 @@ fn unused_port(pod: &mut PodDraft, server: &GameServer) -> u16 {
     let declared = pod.spec.all_containers().flat_map(|container| &container.ports);
     let mut taken: Vec<Value> = declared.map(|port| port["containerPort"].clone()).collect();
     taken.extend([server.spec.sdk_server.grpc_port, server.spec.sdk_server.http_port].map(Value::from));
-    (FIRST_HEALTH_PORT..=u16::MAX).find(|number| !taken.contains(&json!(number))).unwrap_or(FIRST_HEALTH_PORT)
+    (DEFAULT_HEALTH_PORT..=u16::MAX).find(|number| !taken.contains(&json!(number))).unwrap_or(DEFAULT_HEALTH_PORT)
 }
 
 fn container(server: &GameServer, health_port: u16, options: &SidecarOptions) -> Container {
@@ -74,7 +74,7 @@ fn container(server: &GameServer, health_port: u16, options: &SidecarOptions) ->
             "requests": {"cpu": options.cpu_request, "memory": options.memory_request},
             "limits": {"cpu": options.cpu_limit, "memory": options.memory_limit},
         },
-        "livenessProbe": {"httpGet": {"path": "/healthz", "port": health_port}, "periodSeconds": 10, "timeoutSeconds": 5},
+        "livenessProbe": {"httpGet": {"path": HEALTH_PATH, "port": health_port}, "periodSeconds": 10, "timeoutSeconds": 5},
         "securityContext": {
             "runAsNonRoot": true,
             "runAsUser": 1000,
