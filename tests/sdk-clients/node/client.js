@@ -36,3 +36,5 @@ assert.deepEqual(await beta.getListValues("players"), ["test0", "test2", "new"])
 
 await sdk.shutdown();
 sdk.close();
+// Closing does not cancel the watch, which would keep Node.js running.
+process.exit(0);
