@@ -4,9 +4,30 @@
 mod support;
 
 mod cluster;
+mod companion;
+mod healing;
+mod lifecycle;
 mod manifests;
+mod ports;
+mod routes;
+mod sets;
 mod sidecar;
+mod startup;
+mod traffic;
 
 fn main() -> std::process::ExitCode {
-    support::run([cluster::tests(), manifests::tests(), sidecar::tests()].into_iter().flatten().collect())
+    let topics = [
+        cluster::tests(),
+        companion::tests(),
+        healing::tests(),
+        lifecycle::tests(),
+        manifests::tests(),
+        ports::tests(),
+        routes::tests(),
+        sets::tests(),
+        sidecar::tests(),
+        startup::tests(),
+        traffic::tests(),
+    ];
+    support::run(topics.into_iter().flatten().collect())
 }

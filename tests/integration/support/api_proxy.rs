@@ -109,6 +109,20 @@ impl ApiProxy {
         self.shared.requests.lock().clone()
     }
 
+    /// Waits until the controller renews its Lease three times with no other request between.
+    pub async fn settled(&self) -> Result<()> {
+        let earlier = self.all_requests().len();
+        stadion_cluster::eventually("the controller to fall silent", async || {
+            let requests = self.all_requests().split_off(earlier);
+            let is_renewal = |request: &&ApiRequest| request.resource() == "leases" && request.method == Method::PUT;
+            if requests.iter().rev().take_while(is_renewal).count() < 3 {
+                bail!("its last other request is {:?}", requests.iter().rfind(|request| !is_renewal(request)));
+            }
+            Ok(())
+        })
+        .await
+    }
+
     /// From now on, `hook` chooses each request's fault, if any.
     pub fn intercept(&self, hook: impl FnMut(&ApiRequest) -> Option<Fault> + Send + 'static) {
         *self.shared.hook.lock() = Box::new(hook);

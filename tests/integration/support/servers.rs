@@ -117,6 +117,8 @@ pub trait Object {
     fn text(&self, pointer: &str) -> &str;
     fn annotation(&self, key: &str) -> Option<&str>;
     fn label(&self, key: &str) -> Option<&str>;
+    /// The status condition of that type, or `null`.
+    fn condition(&self, kind: &str) -> &Value;
 
     fn name(&self) -> &str {
         self.text("/metadata/name")
@@ -143,12 +145,21 @@ pub trait Object {
         self.annotation("octops.io/ingress-ready") == Some("true")
     }
 
+    fn route_problem(&self) -> &str {
+        self.annotation("stadion.dev/route-problem").unwrap_or_default()
+    }
+
     fn url(&self) -> &str {
         self.annotation("stadion.dev/url").unwrap_or_default()
     }
 }
 
 impl Object for Value {
+    fn condition(&self, kind: &str) -> &Value {
+        let mut conditions = self["status"]["conditions"].as_array().into_iter().flatten();
+        conditions.find(|condition| condition["type"] == kind).unwrap_or(&Value::Null)
+    }
+
     fn text(&self, pointer: &str) -> &str {
         self.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
     }

@@ -100,6 +100,16 @@ impl World {
         self.wait_for("GameServer", server, |server| server.state() == state).await.context(format!("never {state}"))
     }
 
+    /// Writes a server's state, as its game or an allocator would.
+    pub async fn set_state(&self, server: &str, state: &str) -> Result<Value> {
+        self.patch("GameServer", server, json!({"status": {"state": state}})).await
+    }
+
+    /// Merges into a server's annotations.
+    pub async fn annotate(&self, server: &str, annotations: Value) -> Result<Value> {
+        self.patch("GameServer", server, json!({"metadata": {"annotations": annotations}})).await
+    }
+
     /// Waits until the namespace has exactly `count` servers and all meet `condition`.
     pub async fn wait_for_servers(&self, count: usize, condition: impl Fn(&Value) -> bool) -> Result<Vec<Value>> {
         eventually(&format!("{count} servers"), async || {

@@ -1,0 +1,188 @@
+//! Routes that repair themselves, and leave alone what is not theirs.
+
+use crate::support::prelude::*;
+
+tests! {
+    a_match_gets_back_whatever_is_deleted_or_edited,
+    annotations_update_the_route_and_opting_out_removes_it,
+    what_others_add_stays_and_causes_no_writes [own_controller],
+    a_typo_or_a_new_rule_keeps_the_last_good_route [own_controller],
+    direct_endpoints_are_repaired_and_a_service_keeps_its_mode [own_controller],
+    a_fight_with_another_writer_ends_in_a_warning [own_controller],
+    a_failing_route_does_not_hold_up_the_server [own_controller],
+    the_mark_follows_the_games_container_and_not_the_sidecar,
+}
+
+async fn allocated(t: &World, name: &str, server: Server) -> Result<Value> {
+    t.apply(&server.domain_route(&t.domain).named(name)).await?;
+    t.wait_for("GameServer", name, |server| server.is_ready() && server.is_routed()).await?;
+    t.set_state(name, "Allocated").await
+}
+
+async fn a_match_gets_back_whatever_is_deleted_or_edited(t: &World) -> Result<()> {
+    allocated(t, "game", Server::simulated()).await?;
+    let no_label = json!({"metadata": {"labels": null}});
+    for (kind, edits) in [
+        (
+            "Service",
+            [
+                json!({"spec": {"selector": {"also": "this"}}}),
+                json!({"spec": {"ports": [{"port": 1}]}}),
+                no_label.clone(),
+            ],
+        ),
+        (
+            "Ingress",
+            [
+                json!({"spec": {"rules": [{"host": "other.test"}]}}),
+                json!({"spec": {"ingressClassName": "x"}}),
+                no_label,
+            ],
+        ),
+    ] {
+        let good = t.get(kind, "game").await?;
+        let is_good = |found: &Value| found["spec"] == good["spec"] && found.label("agones.dev/gameserver").is_some();
+        for edit in edits {
+            t.patch(kind, "game", edit).await?;
+            assert_eq!(t.wait_for(kind, "game", is_good).await?.uid(), good.uid());
+        }
+        t.delete(kind, "game").await?;
+        t.wait_for(kind, "game", |found| is_good(found) && found.uid() != good.uid()).await?;
+    }
+    t.wait_for("GameServer", "game", |server| server.is_routed() && server.state() == "Allocated").await.map(drop)
+}
+
+async fn annotations_update_the_route_and_opting_out_removes_it(t: &World) -> Result<()> {
+    allocated(t, "game", Server::simulated().annotation("octops-example.com/old", "1")).await?;
+    let before = t.get("Ingress", "game").await?;
+    let domain = format!("new.{}", t.domain);
+    t.annotate("game", json!({"octops.io/gameserver-ingress-domain": domain, "octops-example.com/old": null})).await?;
+    t.wait_for("GameServer", "game", |server| server.is_routed() && server.url().ends_with(&domain)).await?;
+    let after = t.get("Ingress", "game").await?;
+    assert_eq!((after.uid(), after.text("/spec/rules/0/host")), (before.uid(), &*format!("game.{domain}")));
+    assert_eq!(after["metadata"]["annotations"], Value::Null);
+
+    t.annotate("game", json!({"octops.io/gameserver-ingress-mode": null})).await?;
+    t.wait_until_gone("Ingress", "game").await?;
+    t.wait_until_gone("Service", "game").await?;
+    let is_bare = |server: &Value| {
+        server.url().is_empty() && server.label("stadion.dev/routable").is_none() && !server.is_routed()
+    };
+    t.wait_for("GameServer", "game", is_bare).await.map(drop)
+}
+
+async fn what_others_add_stays_and_causes_no_writes(t: &World) -> Result<()> {
+    let (_controller, proxy) = t.proxied_controller(&[]).await?;
+    allocated(t, "game", Server::simulated()).await?;
+    let backend = json!({"service": {"name": "solver", "port": {"number": 8089}}});
+    let challenge = json!({"path": "/.well-known/acme-challenge/token", "pathType": "Exact", "backend": backend});
+    t.patch("Ingress", "game", json!([{"op": "add", "path": "/spec/rules/0/http/paths/0", "value": challenge}]))
+        .await?;
+    let foreign = json!({"metadata": {"annotations": {"cloud.example/neg": "1"}, "labels": {"cost": "2"}}});
+    let ingress = t.patch("Ingress", "game", foreign.clone()).await?;
+    let service =
+        t.patch("Service", "game", merged(foreign, json!({"spec": {"trafficDistribution": "PreferClose"}}))).await?;
+    proxy.settled().await?;
+    assert_eq!(
+        (&t.get("Ingress", "game").await?["spec"], &t.get("Service", "game").await?),
+        (&ingress["spec"], &service)
+    );
+    let repairs = proxy.requests().into_iter().filter(|r| r.method == Method::PATCH && r.resource() != "gameservers");
+    assert_eq!(repairs.count(), 0);
+    Ok(())
+}
+
+async fn a_typo_or_a_new_rule_keeps_the_last_good_route(t: &World) -> Result<()> {
+    let mut controller = t.controller(&[]).await?;
+    let url = allocated(t, "game", Server::simulated()).await?.url().to_owned();
+    let good = t.get("Ingress", "game").await?;
+    let is_kept_despite = async |problem: &str| {
+        let server = t.wait_for("GameServer", "game", |server| server.route_problem().contains(problem)).await?;
+        assert_eq!((server.is_routed(), server.url()), (true, &*url));
+        assert_eq!(t.get("Ingress", "game").await?["spec"], good["spec"]);
+        anyhow::Ok(())
+    };
+    t.annotate("game", json!({"octops.io/gameserver-ingress-domain": "https://oops"})).await?;
+    is_kept_despite("not a usable host name").await?;
+
+    controller.stop().await?;
+    t.annotate("game", json!({"octops.io/gameserver-ingress-domain": t.domain})).await?;
+    let _stricter = t.controller(&["--allowed-domains=elsewhere.test"]).await?;
+    is_kept_despite("--allowed-domains").await?;
+
+    // With no good annotations to rebuild it from, the mark must fall with the route.
+    t.delete("Ingress", "game").await?;
+    t.wait_for("GameServer", "game", |server| !server.is_routed()).await.map(drop)
+}
+
+async fn direct_endpoints_are_repaired_and_a_service_keeps_its_mode(t: &World) -> Result<()> {
+    let mut controller = t.controller(&[]).await?;
+    allocated(t, "earlier", Server::simulated()).await?;
+    controller.stop().await?;
+    let _controller = t.controller(&["--endpoints=direct"]).await?;
+    allocated(t, "game", Server::simulated()).await?;
+    assert_eq!(t.get("Service", "game").await?["spec"]["selector"], Value::Null);
+    assert_ne!(t.get("Service", "earlier").await?["spec"]["selector"], Value::Null);
+
+    let (pod, slice) = (t.get("Pod", "game").await?, t.get("EndpointSlice", "game").await?);
+    assert_eq!(slice.text("/metadata/ownerReferences/0/uid"), pod.uid());
+    let is_right = |slice: &Value| slice.text("/endpoints/0/addresses/0") == pod.text("/status/podIP");
+    t.patch("EndpointSlice", "game", json!({"endpoints": [{"addresses": ["192.0.2.9"]}]})).await?;
+    t.wait_for("EndpointSlice", "game", is_right).await?;
+    t.delete("EndpointSlice", "game").await?;
+    t.wait_for("EndpointSlice", "game", is_right).await?;
+    t.delete("Pod", "game").await?;
+    t.wait_until_gone("EndpointSlice", "game").await?;
+    t.wait_for("GameServer", "game", |server| !server.is_routed()).await.map(drop)
+}
+
+async fn a_fight_with_another_writer_ends_in_a_warning(t: &World) -> Result<()> {
+    let (_controller, proxy) = t.proxied_controller(&[]).await?;
+    allocated(t, "game", Server::simulated()).await?;
+    eventually("Stadion to give up the Ingress", async || {
+        t.patch("Ingress", "game", json!({"spec": {"ingressClassName": "rival"}})).await?;
+        let server = t.get("GameServer", "game").await?;
+        ensure!(server.route_problem().contains("keeps changing the Ingress") && !server.is_routed(), "it has not");
+        Ok(())
+    })
+    .await?;
+    // As Octops does with a mark that is false.
+    eventually("Stadion to give up the mark", async || {
+        t.annotate("game", json!({"octops.io/ingress-ready": "true"})).await?;
+        let gave_up = |event: &Value| event.text("/message").contains("is Octops still running?");
+        t.events("game").await?.into_iter().find(gave_up).context("it has not")
+    })
+    .await?;
+    proxy.settled().await?;
+    assert_eq!(t.get("GameServer", "game").await?.label("stadion.dev/routable"), Some("false"));
+    Ok(())
+}
+
+async fn a_failing_route_does_not_hold_up_the_server(t: &World) -> Result<()> {
+    let (_controller, proxy) = t.proxied_controller(&[]).await?;
+    proxy.intercept(|request| (request.is_write() && request.resource() == "ingresses").then_some(Fault::Fail(500)));
+    t.apply(&Server::simulated().domain_route(&t.domain).named("game")).await?;
+    t.wait_for_warning("game", "cannot write the Ingress").await?;
+    assert!(!t.wait_for_state("game", "Ready").await?.is_routed());
+    proxy.intercept(|_| None);
+    t.wait_for("GameServer", "game", Value::is_routed).await.map(drop)
+}
+
+async fn the_mark_follows_the_games_container_and_not_the_sidecar(t: &World) -> Result<()> {
+    allocated(t, "game", Server::simulated()).await?;
+    let set_ready = async |list: &str, ready: bool| {
+        let change = json!([
+            {"op": "replace", "path": format!("/status/{list}/0/ready"), "value": ready},
+            {"op": "replace", "path": "/status/conditions", "value": [{"type": "Ready", "status": "False"}]},
+        ]);
+        t.patch("Pod", "game/status", change).await
+    };
+    set_ready("initContainerStatuses", false).await?;
+    set_ready("containerStatuses", false).await?;
+    t.wait_for("GameServer", "game", |server| {
+        !server.is_routed() && server.route_problem().contains("game is not ready")
+    })
+    .await?;
+    set_ready("containerStatuses", true).await?;
+    t.wait_for("GameServer", "game", |server| server.is_routed() && server.route_problem().is_empty()).await.map(drop)
+}
