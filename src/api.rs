@@ -1,7 +1,10 @@
 //! Resource types, keys, defaults and validation. Nothing here does I/O.
 
+mod amount;
+mod autoscaler;
 pub mod crd;
 mod defaults;
+mod fleet;
 mod game_server;
 pub mod keys;
 pub mod limits;
@@ -17,6 +20,9 @@ mod set;
 mod text_enum;
 mod validation;
 
+pub use amount::Amount;
+pub use autoscaler::*;
+pub use fleet::*;
 pub use game_server::*;
 pub use k8s_openapi::jiff::{SignedDuration, Timestamp};
 pub(crate) use meta::resource;

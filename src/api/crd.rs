@@ -3,10 +3,10 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::{GameServer, GameServerSet, Meta, keys};
+use super::{Fleet, FleetAutoscaler, GameServer, GameServerSet, Meta, keys};
 
 pub fn all() -> Vec<Value> {
-    vec![game_server(), game_server_set()]
+    vec![game_server(), scalable::<GameServerSet>(&["gss", "gsset"]), scalable::<Fleet>(&["flt"]), autoscaler()]
 }
 
 fn game_server() -> Value {
@@ -32,8 +32,18 @@ fn game_server() -> Value {
     definition::<GameServer>(&["gs"], version)
 }
 
-fn game_server_set() -> Value {
-    scalable::<GameServerSet>(&["gss", "gsset"])
+fn autoscaler() -> Value {
+    let version = json!({
+        "additionalPrinterColumns": [
+            column("Fleet", "string", ".spec.fleetName"),
+            column("Policy", "string", ".spec.policy.type"),
+            column("Desired", "integer", ".status.desiredReplicas"),
+            column("Able", "boolean", ".status.ableToScale"),
+            age(),
+        ],
+        "subresources": {"status": {}},
+    });
+    definition::<FleetAutoscaler>(&["fas"], version)
 }
 
 fn scalable<K: Meta + JsonSchema>(short_names: &[&str]) -> Value {
@@ -45,6 +55,7 @@ fn scalable<K: Meta + JsonSchema>(short_names: &[&str]) -> Value {
             column("Allocated", "integer", ".status.allocatedReplicas"),
             column("Ready", "integer", ".status.readyReplicas"),
             age(),
+            {"name": "Routable", "type": "integer", "jsonPath": ".status.routableReplicas", "priority": 1},
         ],
         "subresources": {
             "status": {},

@@ -6,4 +6,6 @@ pub const HOSTS: usize = 16;
 /// Counters on one server, and likewise lists.
 pub const COUNTERS: usize = 1000;
 pub const LIST_CAPACITY: i64 = 1000;
+/// Entries in an autoscaler's Chain policy.
+pub const CHAIN: usize = 100;
 pub const TEMPLATE_BYTES: usize = 16 * 1024;

@@ -33,6 +33,10 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.routableReplicas
+      name: Routable
+      priority: 1
+      type: integer
     name: v1
     schema:
       openAPIV3Schema:
