@@ -68,7 +68,7 @@ fn parse(content: &[u8]) -> anyhow::Result<GameServer> {
         |document: &Value| document.is_object() && document.get("kind").is_none_or(|kind| kind == "GameServer");
     let mut servers = documents.into_iter().filter(is_server);
     let (Some(mut document), None) = (servers.next(), servers.next()) else {
-        bail!("the file must hold exactly one GameServer");
+        bail!("the file must hold exactly one GameServer, with `kind: GameServer` or no kind");
     };
     ensure!(
         ["metadata", "spec", "status"].iter().any(|part| document.get(part).is_some()),
