@@ -1993,6 +1993,14 @@ rules:
     resources: [clusterroles]
     resourceNames: [stadion-sdk]
     verbs: [bind]
+  # Admission. PodTemplates are only ever created as dry runs.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [stadion]
+    verbs: [list, watch, update]
 ---
 # Source: stadion/templates/rbac.yaml
 # For sidecars. The controller binds it in each namespace that has servers.
@@ -2035,6 +2043,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch, create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [stadion-tls]
+    verbs: [update]
 ---
 # Source: stadion/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2052,6 +2067,22 @@ subjects:
   - kind: ServiceAccount
     name: stadion
     namespace: stadion-system
+---
+# Source: stadion/templates/admission.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: stadion
+  namespace: stadion-system
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  selector:
+    app.kubernetes.io/name: stadion
+  ports:
+    - name: webhooks
+      port: 443
+      targetPort: webhooks
 ---
 # Source: stadion/templates/deployment.yaml
 apiVersion: apps/v1
@@ -2085,6 +2116,7 @@ spec:
           args:
             - controller
             - "--sidecar-image=stadion:0.1.0"
+            - --webhook-addrs=:9443
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
           env:
@@ -2101,6 +2133,8 @@ spec:
               containerPort: 8080
             - name: health
               containerPort: 8081
+            - name: webhooks
+              containerPort: 9443
           readinessProbe:
             httpGet:
               path: /readyz
@@ -2122,3 +2156,68 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+---
+# Source: stadion/templates/admission.yaml
+# Stadion fills in each caBundle. While it is down these are skipped, and the controller then reports what is wrong.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: stadion
+  labels:
+    app.kubernetes.io/name: stadion
+webhooks:
+  - name: mutate.stadion.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: stadion
+        namespace: stadion-system
+        path: /mutate
+    rules:
+      - apiGroups: [agones.dev, autoscaling.agones.dev]
+        apiVersions: [v1]
+        resources: [gameservers, gameserversets, fleets, fleetautoscalers]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: not-stadion
+        expression: request.userInfo.username != 'system:serviceaccount:stadion-system:stadion'
+      - name: not-a-running-server
+        expression: request.operation == 'CREATE' || request.kind.kind != 'GameServer'
+---
+# Source: stadion/templates/admission.yaml
+# Stadion fills in each caBundle. While it is down these are skipped, and the controller then reports what is wrong.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: stadion
+  labels:
+    app.kubernetes.io/name: stadion
+webhooks:
+  - name: validate.stadion.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: stadion
+        namespace: stadion-system
+        path: /validate
+    rules:
+      - apiGroups: [agones.dev, autoscaling.agones.dev]
+        apiVersions: [v1]
+        resources: [gameservers, gameserversets, fleets, fleetautoscalers]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: not-stadion
+        expression: request.userInfo.username != 'system:serviceaccount:stadion-system:stadion'
+      # No sidecar's write changes these keys.
+      - name: not-a-running-server-unless-its-route-or-controls-change
+        expression: >-
+          request.operation == 'CREATE' || request.kind.kind != 'GameServer' ||
+          ['labels', 'annotations'].exists(m, m in object.metadata && object.metadata[m].exists(key,
+            (key.startsWith('octops') || key.startsWith('stadion.dev/')) &&
+            !(m in oldObject.metadata && key in oldObject.metadata[m] && oldObject.metadata[m][key] == object.metadata[m][key])))

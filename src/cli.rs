@@ -1,5 +1,6 @@
 //! The command line.
 
+mod check;
 mod controller;
 mod endpoints;
 
@@ -23,6 +24,8 @@ enum Command {
 
     /// Serve a game's SDK, in its pod or with --local
     Sidecar(Box<sidecar::Options>),
+    /// Find mistakes in manifests, without a cluster
+    Check(check::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -36,6 +39,7 @@ pub fn main() -> ExitCode {
 #[tokio::main(flavor = "current_thread")]
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
 
         Command::Sidecar(options) => sidecar::run(*options).await.map(|()| ExitCode::SUCCESS),

@@ -6,6 +6,7 @@
 //! ```
 
 mod cache;
+pub mod certificate;
 pub mod client;
 mod cluster;
 mod controller;
@@ -19,6 +20,7 @@ pub mod patch;
 pub mod process;
 mod queue;
 pub mod retry;
+pub mod server;
 mod store;
 mod watch;
 

@@ -1,5 +1,6 @@
 //! Stadion runs dedicated game servers on Kubernetes and gives each its own URL.
 
+pub mod admission;
 pub mod api;
 pub mod cli;
 pub mod engine;

@@ -35,6 +35,7 @@ pub use http_route::{Gateway, HttpRoute};
 pub use options::{GatewayApi, Options, Policy};
 pub use pods::Pods;
 pub use route::{Backend, Route};
+pub use typos::closest;
 
 use self::{
     child::Children, claims::Claims, endpoints::EndpointSlice, ingress::Ingress, keeper::Keeper,
@@ -55,7 +56,7 @@ pub struct Routes {
     ingresses: Children<Ingress>,
     http_routes: Children<HttpRoute>,
     middlewares: Children<Middleware>,
-    classes: Store<IngressClass>,
+    pub classes: Store<IngressClass>,
     gateways: Store<Gateway>,
     certificates: Store<Certificate>,
     claims: Claims,
@@ -112,6 +113,9 @@ impl Routes {
         queue.follow(&self.certificates, move |certificate| {
             by_secret.get(&Key::of(certificate).to_string()).into_iter().filter_map(|ingress| server_of(&*ingress))
         });
+        queue.follow_availability(&self.http_routes.store, &self.servers);
+        queue.follow_availability(&self.middlewares.store, &self.servers);
+        queue.follow_availability(&self.certificates, &self.servers);
         // These change seldom, and any routed server may depend on one.
         queue.follow_all(&self.classes, &self.servers, |old, new| old != new);
         queue.follow_all(&self.gateways, &self.servers, |old, new| old.spec != new.spec);

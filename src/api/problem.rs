@@ -40,6 +40,14 @@ impl Problems {
         }
     }
 
+    /// Adds what a second check found, but for fields that already have a problem.
+    pub fn merge(&mut self, others: Problems) {
+        // `a[b]` and `a.b` are the same field.
+        let field = |problem: &Problem| problem.field.replace('[', ".").replace(']', "");
+        let known: std::collections::HashSet<_> = self.0.iter().map(field).collect();
+        self.0.extend(others.0.into_iter().filter(|problem| !known.contains(&field(problem))));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,17 +1,26 @@
 //! `stadion controller`: its flags, and the wiring of watches to controllers.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
-use futures::future::join_all;
+use futures::{
+    FutureExt,
+    future::{OptionFuture, join_all},
+};
+use rustls::server::NoClientAuth;
+use tokio::sync::watch;
 use tracing::{Level, info};
 
-use super::endpoints::{self, Address};
+use super::endpoints;
 use crate::{
+    admission::{self, Surroundings},
     api::{GameServer, Meta, State, names},
     engine::{
-        Cluster, Controller, Key, Lane, Queue, Running, Sender, Store, Watch, client,
+        Cluster, Controller, Key, Lane, Queue, Running, Sender, Store, Watch,
+        certificate::{Caller, Certificate},
+        client,
         leader::{Elector, Term},
         process::{self, LogFormat},
+        server::{self, Address},
     },
     gameserver::{self, Lifecycle},
     gameserverset::Sets,
@@ -41,6 +50,9 @@ pub struct Options {
     /// Where /metrics is served
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
     metrics_addrs: Address,
+    /// Where the admission webhooks are served [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
+    webhook_addrs: Option<Address>,
     /// How to write the log
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
@@ -79,33 +91,52 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let sender = Sender::new(client, options.dry_run);
 
     let mut cluster = Cluster::new(sender.clone(), options.namespaces.clone());
-    let controllers = wire(&mut cluster, &options)?;
+    let Wiring { controllers, surroundings } = wire(&mut cluster, &options)?;
     cluster.check_access().await?;
-    let health = endpoints::serve(&options.health_probe_addrs, &cluster, &controllers).await?;
+    let synced = cluster.synced().shared();
+
+    let (stop, stopping) = watch::channel(false);
+    let stopped = async move { drop(stopping.clone().wait_for(|stop| *stop).await) }.shared();
+    let (mut servers, mut certificate) = (Vec::new(), None);
+    if let Some(address) = &options.webhook_addrs {
+        let callers =
+            [Caller::MutatingWebhooks, Caller::ValidatingWebhooks].map(|caller| caller(admission::CONFIGURATION));
+        let certificate = certificate.insert(Certificate::new(sender.client().clone(), &home, callers.into()));
+        let (tls, router) = (certificate.tls(Arc::new(NoClientAuth)), admission::router(surroundings, sender.clone()));
+        servers.push(server::serve(address.listen("webhooks").await?, Some(tls), router, stopped.clone()));
+    }
+    let trusted = OptionFuture::from(certificate.as_ref().map(Certificate::trusted));
+    let health = endpoints::health(&controllers, synced.clone().then(|()| trusted).map(drop));
+    servers.push(server::serve(options.health_probe_addrs.listen("health").await?, None, health, stopped));
 
     let identity = std::env::var("POD_NAME").unwrap_or_else(|_| names::generate("stadion"));
     let elector = (!options.dry_run).then(|| Elector::new(sender, &home, "stadion", identity));
     // Won before the first lists, a term need not read everything again.
     let first_term = if let Some(elector) = &elector { elector.try_to_win().await? } else { None };
-    let synced = cluster.synced();
     let reconcile = async {
         let Some(elector) = &elector else {
             synced.await;
             join_all(controllers.iter().map(|controller| controller.run())).await;
             return Ok(());
         };
-        lead_when_elected(elector, first_term, futures::FutureExt::shared(synced), &controllers).await
+        lead_when_elected(elector, first_term, synced, &controllers).await
     };
+    let until_stopped = async {
+        let outcome = tokio::select! {
+            outcome = reconcile => outcome,
+            () = termination => Ok(()),
+        };
+        OptionFuture::from(elector.as_ref().map(Elector::resign)).await;
+        stop.send_replace(true);
+        outcome
+    };
+    // The watches outlive the rest, as requests under way still read the caches.
     let outcome = tokio::select! {
-        outcome = cluster.run() => outcome,
-        outcome = health => outcome,
-        outcome = reconcile => outcome,
-        () = termination => Ok(()),
+        Err(error) = cluster.run() => Err(error),
+        Some(Err(error)) = OptionFuture::from(certificate.map(Certificate::run)) => Err(error),
+        (outcome, _) = futures::future::join(until_stopped, join_all(servers)) => return outcome,
     };
-    if let Some(elector) = &elector {
-        elector.resign().await;
-    }
-    info!("stopped");
+    OptionFuture::from(elector.as_ref().map(Elector::resign)).await;
     outcome
 }
 
@@ -128,7 +159,12 @@ async fn lead_when_elected(
     }
 }
 
-fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Vec<Box<dyn Running>>> {
+struct Wiring {
+    controllers: Vec<Box<dyn Running>>,
+    surroundings: Surroundings,
+}
+
+fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
     let (server_writes, pod_writes): (&[_], &[_]) = if options.companion {
         (&["patch"], &[])
     } else {
@@ -140,7 +176,8 @@ fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Vec<Box<dyn 
     let pods = Pods::new(cluster, pod_writes, &queue);
     let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone());
     if options.companion {
-        return Ok(vec![Box::new(Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers()))]);
+        let controller = Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers());
+        return Ok(Wiring { controllers: vec![Box::new(controller)], surroundings: Surroundings::default() });
     }
 
     let lifecycle = Lifecycle::new(cluster, servers.clone(), pods, options.lifecycle.clone())?;
@@ -148,10 +185,13 @@ fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Vec<Box<dyn 
     let sets = Sets::new(cluster, lifecycle.clone());
     let mut reconcilers = lifecycle.reconcilers(routes.reconcilers());
     reconcilers.push(sets.orphan_removal(&queue));
-    Ok(vec![
+    let (policy, ports, classes) = (options.routes.policy.clone(), lifecycle.ports.clone(), routes.classes.clone());
+    let surroundings = Surroundings { policy, ports: Some(ports), classes: Some(classes) };
+    let controllers: Vec<Box<dyn Running>> = vec![
         Box::new(Controller::new(servers, queue, cluster.events.clone(), reconcilers)),
         Box::new(sets.controller(cluster)),
-    ])
+    ];
+    Ok(Wiring { controllers, surroundings })
 }
 
 fn lane_of(server: &GameServer) -> Lane {

@@ -152,7 +152,7 @@ impl<K: Object + Serialize + PartialEq> Running for Controller<K> {
         let _open = Open(&self.queue);
         self.queue.reset(true);
         self.memories.lock().clear();
-        self.store.all().iter().for_each(|object| self.queue.add(Key::of(&**object)));
+        self.queue.add_all(&self.store);
 
         let mut turns = FuturesUnordered::new();
         loop {

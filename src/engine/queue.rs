@@ -100,10 +100,22 @@ impl Queue {
     pub fn follow_all<D: Object, K: Object>(&self, store: &Store<D>, objects: &Store<K>, matters: fn(&D, &D) -> bool) {
         let (queue, objects) = (self.clone(), objects.clone());
         store.subscribe(move |old, new| {
-            if queue.0.state.lock().is_open && old.zip(new).is_none_or(|(old, new)| matters(old, new)) {
-                objects.all().iter().for_each(|object| queue.add(Key::of(&**object)));
+            if old.zip(new).is_none_or(|(old, new)| matters(old, new)) {
+                queue.add_all(&objects);
             }
         });
+    }
+
+    /// Adds every key of `objects` when the CRD of an optional kind is installed or removed.
+    pub fn follow_availability<D: Object, K: Object>(&self, store: &Store<D>, objects: &Store<K>) {
+        let (queue, objects) = (self.clone(), objects.clone());
+        store.feed.on_availability.lock().push(Box::new(move || queue.add_all(&objects)));
+    }
+
+    pub(super) fn add_all<K: Object>(&self, objects: &Store<K>) {
+        if self.0.state.lock().is_open {
+            objects.all().iter().for_each(|object| self.add(Key::of(&**object)));
+        }
     }
 
     /// How many keys are waiting or being worked on.

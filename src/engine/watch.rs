@@ -16,6 +16,7 @@ use kube::{
     core::{ListMeta, ObjectMeta, PartialObjectMeta, Request},
 };
 use kube_runtime::{WatchStreamExt, watcher::watch_object};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::{
@@ -80,6 +81,7 @@ pub(super) struct Feed {
     pub plural: String,
     pub scopes: Vec<String>,
     pub freshness: watch::Sender<Vec<Freshness>>,
+    pub on_availability: Mutex<Vec<Box<dyn Fn() + Send>>>,
     wanted_since: watch::Sender<Option<Instant>>,
 }
 
@@ -87,7 +89,15 @@ impl Feed {
     pub fn new<K: Meta>(watch: Watch, scopes: Vec<String>) -> Self {
         let (group, plural) = (K::group(&()).into(), K::plural(&()).into());
         let freshness = watch::Sender::new(vec![Freshness::NotListed; scopes.len()]);
-        Self { watch, group, plural, scopes, freshness, wanted_since: watch::Sender::new(None) }
+        Self {
+            watch,
+            group,
+            plural,
+            scopes,
+            freshness,
+            on_availability: Mutex::default(),
+            wanted_since: watch::Sender::new(None),
+        }
     }
 
     pub fn resource(&self) -> String {
@@ -138,7 +148,11 @@ impl<K: Object> Watcher<K> {
     }
 
     fn set_freshness(&self, freshness: Freshness) {
-        self.store.feed.freshness.send_modify(|scopes| scopes[self.scope_index] = freshness);
+        let (feed, was_served) = (&self.store.feed, self.store.is_served());
+        feed.freshness.send_modify(|scopes| scopes[self.scope_index] = freshness);
+        if self.store.is_served() != was_served {
+            feed.on_availability.lock().iter().for_each(|listener| listener());
+        }
     }
 
     /// Ends only if the first list fails in a way that the installer must fix.

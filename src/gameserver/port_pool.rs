@@ -88,6 +88,15 @@ impl PortPool {
         self.0.lock().hold(Key::of(server), Vec::new());
     }
 
+    /// Fails if the server names a range that does not exist.
+    pub fn check_ranges(&self, server: &GameServer) -> Result<(), Problem> {
+        let ledger = self.0.lock();
+        server.spec.ports.iter().enumerate().filter(|(_, port)| is_unassigned(port)).try_for_each(|(index, port)| {
+            let field = format!("spec.ports[{index}].range");
+            ledger.least_used(&port.range, &[]).map(drop).map_err(|message| Problem { field, message })
+        })
+    }
+
     /// Fills in every port that a new server lacks, and moves it on to Creating.
     pub fn assign(&self, server: &mut GameServer) -> Result<(), Problem> {
         let (mut assigned, mut ledger) = (server.clone(), self.0.lock());

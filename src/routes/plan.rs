@@ -60,8 +60,6 @@ impl MakePlan {
         let routes = &self.0;
         let Backend::Ingress { class } = &mut route.backend else {
             if !routes.http_routes.store.is_served() {
-                // Nothing announces the CRDs to this server, and looking costs no request.
-                pass.wake_in(std::time::Duration::from_secs(2));
                 return Err(format!(
                     "{} asks for an HTTPRoute, but the Gateway API is not installed or --enable-gateway-api is false",
                     keys::ROUTER_BACKEND

@@ -79,7 +79,7 @@ impl Prober {
         pass.memory.insert(probe);
         match outcome {
             Some(outcome) => outcome.map_err(|why| Wait::for_up_to(0, why)),
-            None => Err(Wait { is_passing: true, ..Wait::for_up_to(600, "the proxy has not loaded the route yet") }),
+            None => Err(Wait::for_up_to(600, "the proxy has not loaded the route yet")),
         }
     }
 

@@ -66,14 +66,16 @@ impl Reconciler<GameServer> for Readiness {
             (Some(Plan::Invalid(why)), _) | (_, Some(Blocked(why))) => Some(why.clone()),
             _ => None,
         };
-        let has_fault = fault.is_some();
-        let problem = fault.or_else(|| self.overdue(pass, verdict.as_ref().err()?));
+        let problem = match (fault, &verdict) {
+            (Some(fault), _) => {
+                pass.warn("Failed", &fault);
+                Some(fault)
+            }
+            (None, Err(wait)) => report(pass, wait),
+            (None, Ok(())) => pass.memory.remove::<WaitingSince>().and(None),
+        };
         if problem.as_deref() != pass.annotation(keys::ROUTE_PROBLEM) {
             pass.edit().set_annotation(keys::ROUTE_PROBLEM, problem.as_deref());
-            // A working route that is only being changed, or was cut on purpose, is no cause for alarm.
-            let is_expected =
-                pass.is_network_disabled() || (!has_fault && verdict.as_ref().is_err_and(|wait| wait.is_passing));
-            problem.into_iter().filter(|_| !is_expected).for_each(|problem| pass.warn("Failed", problem));
         }
         mark(pass, verdict.is_ok());
         Ok(())
@@ -145,14 +147,22 @@ impl Readiness {
         };
         if ends_tls { "https" } else { "http" }
     }
+}
 
-    /// The reason for a wait, once it is a problem: because the route worked before, or has had its time.
-    fn overdue(&self, pass: &mut Pass<GameServer>, wait: &Wait) -> Option<String> {
-        let has_worked = pass.annotation(keys::URL).is_some();
-        let made_at: Option<Timestamp> = current::<Service>(&self.0, pass).map(|service| service.created_at());
-        let is_overdue = has_worked || wait.patience.is_zero() || pass.has_waited(made_at?, wait.patience);
-        is_overdue.then(|| wait.reason.clone())
+#[derive(Clone)]
+struct WaitingSince(String, Timestamp);
+
+/// The reason for a wait, once it is a problem: because the route worked before, or the wait has had its time.
+fn report(pass: &mut Pass<GameServer>, wait: &Wait) -> Option<String> {
+    let earlier = pass.memory.remove::<WaitingSince>().filter(|WaitingSince(reason, _)| *reason == wait.reason);
+    let since = earlier.map_or_else(Timestamp::now, |WaitingSince(_, since)| since);
+    pass.memory.insert(WaitingSince(wait.reason.clone(), since));
+    let is_overdue = pass.has_waited(since, wait.patience);
+    if is_overdue && !pass.is_network_disabled() {
+        pass.warn("Failed", &wait.reason);
     }
+    let is_known = pass.annotation(keys::URL).is_some() || pass.annotation(keys::ROUTE_PROBLEM) == Some(&wait.reason);
+    (is_overdue || is_known).then(|| wait.reason.clone())
 }
 
 /// Edits only for a change, as the first edit copies the server.

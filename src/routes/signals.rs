@@ -20,15 +20,13 @@ use crate::{
 /// Why a route does not work yet.
 pub struct Wait {
     pub reason: String,
-    /// For how long after the route was made this is only to be expected.
+    /// For how long this is only to be expected.
     pub patience: Duration,
-    /// It ends by itself, or gives way to a reason that says more.
-    pub is_passing: bool,
 }
 
 impl Wait {
     pub fn for_up_to(seconds: u64, reason: impl Into<String>) -> Self {
-        Self { reason: reason.into(), patience: Duration::from_secs(seconds), is_passing: false }
+        Self { reason: reason.into(), patience: Duration::from_secs(seconds) }
     }
 }
 

@@ -97,7 +97,14 @@ async fn the_pod_has_the_sidecar_and_only_the_sidecar_has_the_token(t: &World) -
 
     let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "game"}});
     let path = format!("/api/v1/namespaces/{}/pods/game/eviction", t.namespace);
-    t.wait_for("PodDisruptionBudget", BUDGET, |budget| budget["status"]["currentHealthy"] == 1).await?;
+    eventually("the budget to count the pod", async || {
+        // Kubernetes takes up to 30 s to notice a new CRD, and then looks at a budget again only when it changes.
+        let nudge = json!({"metadata": {"annotations": {"nudge": fastrand::u64(..).to_string()}}});
+        let budget = t.patch("PodDisruptionBudget", BUDGET, nudge).await?;
+        ensure!(budget["status"]["currentHealthy"] == 1, "it is {budget}");
+        Ok(())
+    })
+    .await?;
     let refusal = t.kubectl_with_input(&["create", "--raw", &path, "-f", "-"], &eviction.to_string()).await;
     assert!(refusal.is_err_and(|error| format!("{error:#}").contains("disruption budget")));
     Ok(())

@@ -3,6 +3,8 @@
 #[macro_use]
 mod support;
 
+mod admission;
+mod check;
 mod cluster;
 mod companion;
 mod healing;
@@ -17,6 +19,8 @@ mod traffic;
 
 fn main() -> std::process::ExitCode {
     let topics = [
+        admission::tests(),
+        check::tests(),
         cluster::tests(),
         companion::tests(),
         healing::tests(),

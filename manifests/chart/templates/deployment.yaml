@@ -32,6 +32,7 @@ spec:
             - --companion
             {{- else }}
             - {{ printf "--sidecar-image=%s" (include "stadion.image" .) | quote }}
+            - --webhook-addrs=:9443
             {{- end }}
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
@@ -52,6 +53,10 @@ spec:
               containerPort: 8080
             - name: health
               containerPort: 8081
+            {{- if not .Values.companion }}
+            - name: webhooks
+              containerPort: 9443
+            {{- end }}
           readinessProbe:
             httpGet:
               path: /readyz

@@ -93,6 +93,14 @@ rules:
     resources: [clusterroles]
     resourceNames: [stadion-sdk]
     verbs: [bind]
+  # Admission. PodTemplates are only ever created as dry runs.
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [stadion]
+    verbs: [list, watch, update]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -121,6 +129,15 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
+  {{- if not .Values.companion }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch, create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [stadion-tls]
+    verbs: [update]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -1,0 +1,57 @@
+{{- if not .Values.companion }}
+apiVersion: v1
+kind: Service
+metadata:
+  name: stadion
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "stadion.labels" . | nindent 4 }}
+spec:
+  selector:
+    {{- include "stadion.labels" . | nindent 4 }}
+  ports:
+    - name: webhooks
+      port: 443
+      targetPort: webhooks
+{{- range $kind, $path := dict "Mutating" "mutate" "Validating" "validate" }}
+---
+# Stadion fills in each caBundle. While it is down these are skipped, and the controller then reports what is wrong.
+apiVersion: admissionregistration.k8s.io/v1
+kind: {{ $kind }}WebhookConfiguration
+metadata:
+  name: stadion
+  labels:
+    {{- include "stadion.labels" $ | nindent 4 }}
+webhooks:
+  - name: {{ $path }}.stadion.dev
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: stadion
+        namespace: {{ $.Release.Namespace }}
+        path: /{{ $path }}
+    rules:
+      - apiGroups: [agones.dev, autoscaling.agones.dev]
+        apiVersions: [v1]
+        resources: [gameservers, gameserversets, fleets, fleetautoscalers]
+        operations: [CREATE, UPDATE]
+    matchConditions:
+      - name: not-stadion
+        expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:stadion'
+      {{- if eq $kind "Mutating" }}
+      - name: not-a-running-server
+        expression: request.operation == 'CREATE' || request.kind.kind != 'GameServer'
+      {{- else }}
+      # No sidecar's write changes these keys.
+      - name: not-a-running-server-unless-its-route-or-controls-change
+        expression: >-
+          request.operation == 'CREATE' || request.kind.kind != 'GameServer' ||
+          ['labels', 'annotations'].exists(m, m in object.metadata && object.metadata[m].exists(key,
+            (key.startsWith('octops') || key.startsWith('stadion.dev/')) &&
+            !(m in oldObject.metadata && key in oldObject.metadata[m] && oldObject.metadata[m][key] == object.metadata[m][key])))
+      {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,177 @@
+//! Defaults and judges one object, with no I/O. The webhooks and `stadion check` share it.
+
+use std::sync::Arc;
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use super::advice;
+use crate::{
+    api::{
+        self, Fleet, FleetAutoscaler, GameServer, GameServerSet, GameServerTemplate, Meta, Problem, Problems, keys,
+        names,
+    },
+    engine::{Key, Store},
+    gameserver::PortPool,
+    routes::{self, Backend, Flavour, IngressClass, Policy, Reading, Route},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    GameServer,
+    GameServerSet,
+    Fleet,
+    FleetAutoscaler,
+}
+
+/// What is known of the cluster. `stadion check` knows only the policy.
+#[derive(Default)]
+pub struct Surroundings {
+    pub policy: Policy,
+    pub ports: Option<Arc<PortPool>>,
+    pub classes: Option<Store<IngressClass>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub errors: Problems,
+    pub warnings: Problems,
+    /// Where the servers will be, with `x` for each random character of a name.
+    pub urls: Vec<String>,
+    /// The pod template and its field, if there will be pods.
+    pub pod_template: Option<(&'static str, Value)>,
+}
+
+impl Kind {
+    pub fn named(name: &str) -> Option<Self> {
+        let all = [Self::GameServer, Self::GameServerSet, Self::Fleet, Self::FleetAutoscaler];
+        all.into_iter().find(|kind| format!("{kind:?}").eq_ignore_ascii_case(name))
+    }
+
+    /// The object with its defaults. A template for servers stays as its author wrote it.
+    pub fn with_defaults(self, object: &Value) -> Result<Value, Problem> {
+        fn defaulted<K: DeserializeOwned + Serialize>(object: &Value, apply: fn(&mut K)) -> Result<Value, Problem> {
+            let mut typed = api::parse(object.clone())?;
+            apply(&mut typed);
+            Ok(json!(typed))
+        }
+        let mut changes = match self {
+            Self::GameServer => defaulted(object, GameServer::apply_defaults)?,
+            Self::GameServerSet => defaulted::<GameServerSet>(object, |_| {})?,
+            Self::Fleet => defaulted(object, Fleet::apply_defaults)?,
+            Self::FleetAutoscaler => defaulted(object, FleetAutoscaler::apply_defaults)?,
+        };
+        if self != Self::GameServer {
+            changes = json!({"spec": changes["spec"].take()});
+            changes["spec"].as_object_mut().and_then(|spec| spec.remove("template"));
+        }
+        let mut object = object.clone();
+        json_patch::merge(&mut object, &changes);
+        Ok(object)
+    }
+
+    /// For an update, only what is new counts, so that an object with old faults can still be scaled or deleted.
+    pub fn review(self, object: &Value, old: Option<&Value>, surroundings: &Surroundings) -> Verdict {
+        let judge = |object| {
+            self.judge(object, surroundings)
+                .unwrap_or_else(|problem| Verdict { errors: problem.into(), ..Default::default() })
+        };
+        let mut verdict = judge(object);
+        let Some(old) = old else { return verdict };
+        let before = judge(old);
+        verdict.errors.0.retain(|problem| !before.errors.0.contains(problem));
+        verdict.warnings.0.retain(|problem| !before.warnings.0.contains(problem));
+        verdict.pod_template.take_if(|template| Some(&*template) == before.pod_template.as_ref());
+        let template = |set: &Value| api::parse::<GameServerSet>(set.clone()).map(|set| set.spec.template).ok();
+        if self == Self::GameServerSet && template(object).zip(template(old)).is_some_and(|(new, old)| new != old) {
+            verdict.errors.add("spec.template", "cannot be changed on a GameServerSet; a Fleet can roll out a new one");
+        }
+        verdict
+    }
+
+    fn judge(self, object: &Value, surroundings: &Surroundings) -> Result<Verdict, Problem> {
+        let object = self.with_defaults(object)?;
+        Ok(match self {
+            Self::GameServer => {
+                let mut server: GameServer = api::parse(object)?;
+                let problems = server.validate();
+                if let (None, Some(prefix)) = (&server.metadata.name, &server.metadata.generate_name) {
+                    server.metadata.name = Some(format!("{prefix}xxxxx"));
+                }
+                surroundings.judge_server(&server, problems, false)
+            }
+            Self::GameServerSet => {
+                let set: GameServerSet = api::parse(object)?;
+                surroundings.judge_template(&set, &set.spec.template, set.validate(), "xxxxx")
+            }
+            Self::Fleet => {
+                let fleet: Fleet = api::parse(object)?;
+                surroundings.judge_template(&fleet, &fleet.spec.template, fleet.validate(), "xxxxx-xxxxx")
+            }
+            Self::FleetAutoscaler => {
+                Verdict { errors: api::parse::<FleetAutoscaler>(object)?.validate(), ..Default::default() }
+            }
+        })
+    }
+}
+
+impl Surroundings {
+    fn judge_template(
+        &self,
+        owner: &impl Meta,
+        template: &GameServerTemplate,
+        errors: Problems,
+        suffix: &str,
+    ) -> Verdict {
+        let mut server = template.to_server();
+        let base = owner.meta().name.as_ref().or(owner.meta().generate_name.as_ref()).map_or("unnamed", String::as_str);
+        server.metadata.name = Some(names::with_suffix(base, suffix, names::MAX_LABEL));
+        server.metadata.namespace = owner.meta().namespace.clone();
+        server.apply_defaults();
+        let inner = self.judge_server(&server, Problems::default(), true);
+
+        let pod_template = inner.pod_template.map(|(_, template)| ("spec.template.spec.template", template));
+        let mut verdict = Verdict { errors, warnings: Problems::default(), urls: inner.urls, pod_template };
+        verdict.errors.nest("spec.template", inner.errors);
+        verdict.warnings.nest("spec.template", inner.warnings);
+        if !server.wants_route() {
+            advice::on_misplaced_route(owner.annotations(), "", "spec.template.metadata", &mut verdict.warnings);
+        }
+        verdict
+    }
+
+    fn judge_server(&self, server: &GameServer, mut errors: Problems, is_one_of_many: bool) -> Verdict {
+        errors.0.extend(server.control_problems().0);
+        errors.0.extend(self.ports.as_ref().and_then(|pool| pool.check_ranges(server).err()));
+        let Reading { route, errors: route_errors, mut warnings } = routes::read(server, &self.policy);
+        // Such a server still runs and can be allocated, as it does under Agones.
+        let (tolerated, fatal): (Vec<_>, _) =
+            route_errors.0.into_iter().partition(|problem| problem.field.contains(keys::DEV_ADDRESS));
+        errors.0.extend(fatal);
+        warnings.0.extend(tolerated);
+
+        advice::on_server(server, &mut warnings);
+        let mut urls = Vec::new();
+        if let Some(route) = &route {
+            advice::on_route(server, self.flavour(route), is_one_of_many, &mut warnings);
+            urls = route.urls(server, if route.has_tls_secret() { "https" } else { "http" }).unwrap_or_default();
+        }
+        let pod_template = server.dev_address().is_none().then(|| ("spec.template", server.spec.template.to_value()));
+        Verdict { errors, warnings, urls, pod_template }
+    }
+
+    fn flavour(&self, route: &Route) -> Flavour {
+        match (&route.backend, &self.classes) {
+            (Backend::Ingress { class: Some(name) }, Some(classes)) => {
+                Flavour::of(name, classes.get(&Key::new("", name)).as_deref())
+            }
+            (Backend::Ingress { class: None }, Some(classes)) => {
+                let classes = classes.all();
+                let default = IngressClass::default_among(classes.iter().map(|class| &**class));
+                Flavour::of("", default)
+            }
+            (Backend::Ingress { class: Some(name) }, None) if name == "nginx" => Flavour::Nginx,
+            _ => Flavour::Other,
+        }
+    }
+}
