@@ -1979,6 +1979,10 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [list, watch]
+  # To know whether an adopted pod will come back
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch]
   # What a namespace needs before servers can run in it
   - apiGroups: [""]
     resources: [serviceaccounts]

@@ -3,6 +3,7 @@
 mod check;
 mod controller;
 mod endpoints;
+mod status;
 
 use std::process::ExitCode;
 
@@ -26,6 +27,8 @@ enum Command {
     Sidecar(Box<sidecar::Options>),
     /// Find mistakes in manifests, without a cluster
     Check(check::Options),
+    /// Say why players cannot connect
+    Status(status::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -39,6 +42,7 @@ pub fn main() -> ExitCode {
 #[tokio::main(flavor = "current_thread")]
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Status(options) => status::run(options).await,
         Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
 

@@ -19,6 +19,7 @@ mod pass;
 pub mod patch;
 pub mod process;
 mod queue;
+mod reads;
 pub mod retry;
 pub mod server;
 mod store;

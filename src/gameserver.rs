@@ -2,6 +2,7 @@
 
 mod address;
 mod admit;
+mod adoption;
 mod deletion;
 mod development;
 mod health;
@@ -9,7 +10,9 @@ mod late_details;
 mod launch;
 mod namespace;
 mod node_load;
+mod operations;
 mod pod;
+mod pod_sync;
 mod port_pool;
 mod ports;
 mod state_events;
@@ -44,6 +47,7 @@ pub struct Lifecycle {
     pub ports: Arc<PortPool>,
     pub node_load: NodeLoad,
     pods: Pods,
+    stateful_sets: Store<adoption::StatefulSet>,
     namespaces: namespace::Furnishings,
     sidecar: SidecarOptions,
 }
@@ -68,14 +72,29 @@ impl Lifecycle {
             (None, None) => {}
         });
         let (node_load, namespaces) = (NodeLoad::new(&servers), namespace::Furnishings::new(cluster));
-        Ok(Arc::new(Self { servers, nodes, ports, node_load, pods, namespaces, sidecar: options.sidecar }))
+        let stateful_sets = cluster.trimmed_store(Watch::default(), adoption::StatefulSet::trim);
+        Ok(Arc::new(Self {
+            servers,
+            nodes,
+            ports,
+            node_load,
+            pods,
+            stateful_sets,
+            namespaces,
+            sidecar: options.sidecar,
+        }))
     }
 
-    /// Queues a server when its node or its namespace's furnishings change.
+    /// Queues a server when its node, its StatefulSet or its namespace's furnishings change.
     pub fn feed(&self, queue: &Queue) {
-        let on_node =
-            Index::new(&self.pods.owned, |pod| Some(pod.spec.node_name.clone()).filter(|name| !name.is_empty()));
-        queue.follow(&self.nodes, move |node| on_node.get(node.name()).into_iter().map(|pod| Key::of(&*pod)));
+        for pods in [&self.pods.owned, &self.pods.adopted] {
+            let on_node = Index::new(pods, |pod| Some(pod.spec.node_name.clone()).filter(|name| !name.is_empty()));
+            queue.follow(&self.nodes, move |node| on_node.get(node.name()).into_iter().map(|pod| Key::of(&*pod)));
+        }
+        let adopted =
+            Index::new(&self.servers, |server| Some(server.controller().filter(|_| server.is_adopted())?.uid.clone()));
+        queue
+            .follow(&self.stateful_sets, move |set| adopted.get(set.uid()).into_iter().map(|server| Key::of(&*server)));
         self.namespaces.feed(queue, &self.servers);
     }
 
@@ -83,6 +102,8 @@ impl Lifecycle {
     pub fn reconcilers(self: &Arc<Self>, routes: Reconcilers) -> Reconcilers {
         let mut reconcilers: Reconcilers = vec![
             Box::new(admit::Admit),
+            Box::new(operations::EndOnRequest),
+            Box::new(adoption::FollowPod(self.clone())),
             Box::new(ports::AssignPorts(self.clone())),
             Box::new(development::Development),
             Box::new(namespace::FurnishNamespace(self.clone())),
@@ -94,6 +115,8 @@ impl Lifecycle {
         ];
         reconcilers.extend(routes);
         reconcilers.push(Box::new(late_details::LateDetails(self.clone())));
+        reconcilers.push(Box::new(pod_sync::SyncPod(self.clone())));
+        reconcilers.push(Box::new(operations::ControlEvents));
         reconcilers.push(Box::new(state_events::StateEvents));
         reconcilers
     }
@@ -112,5 +135,5 @@ fn fail(pass: &mut Pass<GameServer>, state: State, why: &str) {
 
 /// Whether Stadion runs a pod for this server, now or soon.
 fn needs_pod(server: &GameServer) -> bool {
-    server.is_live() && server.dev_address().is_none()
+    server.is_live() && server.dev_address().is_none() && !server.is_adopted()
 }

@@ -31,16 +31,17 @@ use std::sync::Arc;
 pub use annotations::{Reading, read};
 pub use child::{Child, ChildKind};
 pub use class::{Flavour, IngressClass};
+pub use endpoints::EndpointSlice;
 pub use http_route::{Gateway, HttpRoute};
+pub use ingress::Ingress;
 pub use options::{GatewayApi, Options, Policy};
 pub use pods::Pods;
+pub use probe::reach_as_a_player;
 pub use route::{Backend, Route};
+pub use service::Service;
 pub use typos::closest;
 
-use self::{
-    child::Children, claims::Claims, endpoints::EndpointSlice, ingress::Ingress, keeper::Keeper,
-    middleware::Middleware, service::Service, signals::Certificate,
-};
+use self::{child::Children, claims::Claims, keeper::Keeper, middleware::Middleware, signals::Certificate};
 use crate::{
     api::{GameServer, Meta, keys},
     engine::{Cluster, Index, Key, Need, Queue, Reconciler, Store, Watch},
@@ -53,6 +54,7 @@ pub struct Routes {
     pods: Pods,
     services: Children<Service>,
     slices: Children<EndpointSlice>,
+    slices_by_service: Index<Child<EndpointSlice>>,
     ingresses: Children<Ingress>,
     http_routes: Children<HttpRoute>,
     middlewares: Children<Middleware>,
@@ -79,10 +81,14 @@ impl Routes {
             GatewayApi::Off => Need::Unwanted,
         };
         let (ingresses, http_routes) = (Children::new(cluster, Need::Required), Children::new(cluster, gateway_api));
+        let slices = Children::new(cluster, Need::Required);
+        let service_of =
+            |slice: &Child<_>| Some(Key::new(slice.namespace(), slice.label(endpoints::SERVICE_NAME)?).as_str().into());
         let routes = Self {
             claims: Claims::new(&ingresses.store, &http_routes.store),
             services: Children::new(cluster, Need::Required),
-            slices: Children::new(cluster, Need::Required),
+            slices_by_service: Index::new(&slices.store, service_of),
+            slices,
             middlewares: Children::new(cluster, Need::Optional),
             classes: cluster.store(Watch::default()),
             gateways: cluster.store(Watch { need: gateway_api, everywhere: true, ..Default::default() }),

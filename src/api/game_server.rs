@@ -312,6 +312,19 @@ impl GameServer {
         self.sdk().is_some_and(|sdk| sdk.eq_ignore_ascii_case("gsdk"))
     }
 
+    /// Whether another workload runs the pod. Every server with a pod of its own has the finalizer.
+    pub fn is_adopted(&self) -> bool {
+        self.annotation(keys::ADOPTED).is_some() && !self.has_finalizer()
+    }
+
+    /// The container that listens on `container_port`, unless it can take connections.
+    pub fn unready_container(&self, pod: &super::Pod, container_port: &serde_json::Value) -> Option<&str> {
+        let port = self.spec.ports.iter().find(|port| *container_port == port.container_port);
+        let container =
+            port.map(|port| &port.container).filter(|name| !name.is_empty()).unwrap_or(&self.spec.container);
+        (!pod.is_serving(container)).then_some(container)
+    }
+
     pub fn fleet_name(&self) -> Option<&str> {
         self.label(keys::FLEET).filter(|name| !name.is_empty())
     }

@@ -70,6 +70,14 @@ pub const OPS_STATE: &str = "stadion.dev/ops-state";
 pub const DELETION_PRIORITY: &str = "stadion.dev/deletion-priority";
 pub const UPDATE_PRIORITY: &str = "stadion.dev/update-priority";
 pub const NETWORK_DISABLED: &str = "stadion.dev/network-disabled";
+pub const CONTROLS: [&str; 4] = [OPS_STATE, DELETION_PRIORITY, UPDATE_PRIORITY, NETWORK_DISABLED];
+pub const STATE: &str = "stadion.dev/state";
+pub const SYNC_PREFIX: &str = "gs-sync/";
+
+// Stadion's keys: adopted pods.
+pub const ADOPT: &str = "stadion.dev/adopt";
+pub const ADOPTED: &str = "stadion.dev/adopted";
+pub const ENDED_POD: &str = "stadion.dev/ended-pod";
 
 pub const OUR_PREFIX: &str = "stadion.dev/";
 
@@ -97,6 +105,8 @@ pub const ANNOTATIONS: &[&str] = &[
     VERIFIED_ROUTE,
     PROBLEM,
     HEALTH_DUE,
+    ADOPTED,
+    ENDED_POD,
     SIDECAR_HEALTH_PORT,
     SDK,
     SESSION_ID,

@@ -91,6 +91,10 @@ impl GameServerSetSpec {
         }
         let mut server = self.template.to_server();
         problems.nest("template.metadata", names::check_metadata(server.labels(), server.annotations()));
+        if matches!(server.ops_state(), super::OpsState::Kill | super::OpsState::WaitToBeDeleted) {
+            let field = format_args!("template.metadata.labels[{}]", keys::OPS_STATE);
+            problems.add(field, "would have every new server deleted at once; put it on single servers");
+        }
         server.apply_defaults();
         problems.nest("template", server.validate());
         problems

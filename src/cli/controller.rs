@@ -165,15 +165,11 @@ struct Wiring {
 }
 
 fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
-    let (server_writes, pod_writes): (&[_], &[_]) = if options.companion {
-        (&["patch"], &[])
-    } else {
-        (&["create", "patch", "delete"], &["create", "patch", "delete"])
-    };
+    let server_writes: &[_] = if options.companion { &["patch"] } else { &["create", "patch", "delete"] };
     let servers: Store<GameServer> = cluster.store(Watch { writes: server_writes, ..Default::default() });
     let cache = servers.clone();
     let queue = Queue::new(move |key: &Key| cache.get(key).map_or(Lane::Deletion, |server| lane_of(&server)));
-    let pods = Pods::new(cluster, pod_writes, &queue);
+    let pods = Pods::new(cluster, options.companion, &queue);
     let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone());
     if options.companion {
         let controller = Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers());
@@ -189,6 +185,7 @@ fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
     let surroundings = Surroundings { policy, ports: Some(ports), classes: Some(classes) };
     let controllers: Vec<Box<dyn Running>> = vec![
         Box::new(Controller::new(servers, queue, cluster.events.clone(), reconcilers)),
+        Box::new(lifecycle.adoption_controller(cluster)),
         Box::new(sets.controller(cluster)),
     ];
     Ok(Wiring { controllers, surroundings })

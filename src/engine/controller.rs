@@ -105,7 +105,7 @@ impl<K: Object + Serialize + PartialEq> Controller<K> {
 
     fn send_events(&self, pass: &mut Pass<K>) {
         let object = pass.stored().clone();
-        for (reason, message) in pass.notes.drain(..) {
+        for (reason, message) in pass.facts.drain(..).chain(pass.notes.drain(..)) {
             self.events.note(object.object_ref(&()), reason, message);
         }
         for (reason, message) in pass.warnings.drain(..) {

@@ -16,6 +16,7 @@ pub struct Pass<K> {
     pub(super) wake_up: Option<Instant>,
     pub(super) rest: Option<Duration>,
     pub(super) notes: Vec<(&'static str, String)>,
+    pub(super) facts: Vec<(&'static str, String)>,
     pub(super) warnings: Vec<(&'static str, String)>,
 }
 
@@ -30,7 +31,17 @@ impl<K> Deref for Pass<K> {
 impl<K: Clone + PartialEq> Pass<K> {
     pub fn new(stored: Arc<K>, memory: Extensions) -> Self {
         let (draft, findings) = (stored.clone(), Extensions::new());
-        Self { stored, draft, findings, memory, wake_up: None, rest: None, notes: Vec::new(), warnings: Vec::new() }
+        Self {
+            stored,
+            draft,
+            findings,
+            memory,
+            wake_up: None,
+            rest: None,
+            notes: Vec::new(),
+            facts: Vec::new(),
+            warnings: Vec::new(),
+        }
     }
 
     /// The object as the cluster has it, without this pass's edits.
@@ -70,6 +81,11 @@ impl<K: Clone + PartialEq> Pass<K> {
     /// Records a Normal Event, if the draft is stored.
     pub fn note(&mut self, reason: &'static str, message: impl Into<String>) {
         self.notes.push((reason, message.into()));
+    }
+
+    /// Records a Normal Event about something that is so whether or not the draft is stored.
+    pub fn note_fact(&mut self, reason: &'static str, message: impl Into<String>) {
+        self.facts.push((reason, message.into()));
     }
 
     /// Records a Warning Event, if the draft is stored. Repeating one costs nothing.

@@ -2,6 +2,8 @@
 
 use serde_json::{Map, Value};
 
+use crate::api::{StringMap, TemplateMeta, keys};
+
 /// The merge patch that turns `before` into `after`: an empty object if they are the same.
 pub fn diff(before: &Value, after: &Value) -> Value {
     let (Value::Object(before), Value::Object(after)) = (before, after) else { return after.clone() };
@@ -23,6 +25,24 @@ pub fn satisfies(actual: &Value, wanted: &Value) -> bool {
         }
         _ => actual == wanted,
     }
+}
+
+/// Metadata that has the `wanted` keys, and lacks those that we put there before and want no more. One annotation,
+/// read from `present`, lists our keys; so everyone else's are left alone.
+pub fn managed_metadata(wanted: &TemplateMeta, present: &StringMap) -> Value {
+    let earlier: Value =
+        present.get(keys::MANAGED_KEYS).and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default();
+    let (mut metadata, mut managed) = (Value::Null, Value::Null);
+    for (map, entries) in [("labels", &wanted.labels), ("annotations", &wanted.annotations)] {
+        let removals = earlier[map].as_array().into_iter().flatten().filter_map(Value::as_str).map(|key| (key, None));
+        metadata[map] =
+            removals.chain(entries.iter().map(|(key, value)| (key.as_str(), Some(value.as_str())))).collect();
+        if !entries.is_empty() {
+            managed[map] = entries.keys().map(String::as_str).collect();
+        }
+    }
+    metadata["annotations"][keys::MANAGED_KEYS] = managed.is_object().then(|| managed.to_string()).into();
+    metadata
 }
 
 #[cfg(test)]

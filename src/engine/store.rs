@@ -11,6 +11,7 @@ use tracing::info;
 use super::{
     ApiError, Key, Sender, Watch,
     cache::{Cache, parse_version},
+    reads::{collection, path_of},
     retry::Backoff,
     watch::{Feed, Freshness},
 };
@@ -89,14 +90,11 @@ impl<K: Object> Store<K> {
     /// Reads the object from the API server, whether or not the watch covers it, and corrects the cache.
     pub async fn read_live(&self, key: &Key) -> Result<Option<Arc<K>>, ApiError> {
         let cached = self.get(key);
-        match self.sender.send(Method::GET, &path_of::<K>(key), None).await {
-            Ok(reply) => self.record(&reply).map(Some),
-            Err(error) if error.is_not_found() => {
-                cached.inspect(|cached| self.cache.replied_gone(cached));
-                Ok(None)
-            }
-            Err(error) => Err(error),
-        }
+        let Some(reply) = self.sender.get_text::<K>(key).await? else {
+            cached.inspect(|cached| self.cache.replied_gone(cached));
+            return Ok(None);
+        };
+        self.record(&reply).map(Some)
     }
 
     /// Creates an object, which must have a name and namespace. If the reply is lost it reads until it knows what
@@ -198,12 +196,4 @@ fn lingers(object: &impl Meta) -> bool {
     let meta = object.meta();
     let is_held = meta.finalizers.iter().flatten().next().is_some() || meta.deletion_grace_period_seconds > Some(0);
     object.is_terminating() && is_held
-}
-
-pub(super) fn collection<K: Meta>(namespace: &str) -> String {
-    K::url_path(&(), Some(namespace).filter(|namespace| !namespace.is_empty()))
-}
-
-fn path_of<K: Meta>(key: &Key) -> String {
-    format!("{}/{}", collection::<K>(key.namespace()), key.name())
 }

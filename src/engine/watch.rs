@@ -13,7 +13,7 @@ use k8s_openapi::{
 use kube::{
     Api,
     api::{ListParams, WatchParams},
-    core::{ListMeta, ObjectMeta, PartialObjectMeta, Request},
+    core::{ObjectMeta, PartialObjectMeta, Request},
 };
 use kube_runtime::{WatchStreamExt, watcher::watch_object};
 use parking_lot::Mutex;
@@ -26,12 +26,14 @@ use tokio::{
 use tracing::{debug, warn};
 
 use super::{
-    ApiError, Events, Key, Object, Sender, Store, cache::parse_version, client::within_deadline, retry::Backoff,
-    store::collection,
+    ApiError, Events, Key, Object, Sender, Store,
+    cache::parse_version,
+    client::within_deadline,
+    reads::{Unreadable, collection, header},
+    retry::Backoff,
 };
 use crate::api::Meta;
 
-const PAGE_SIZE: u32 = 250;
 /// The API server sends a bookmark every minute, so a longer silence is a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(90);
 
@@ -116,23 +118,11 @@ impl Feed {
 }
 
 #[derive(Deserialize)]
-struct Page<'a> {
-    metadata: ListMeta,
-    #[serde(borrow)]
-    items: Option<Vec<&'a RawValue>>,
-}
-
-#[derive(Deserialize)]
 struct Line<'a> {
     #[serde(rename = "type")]
     kind: &'a str,
     #[serde(borrow)]
     object: &'a RawValue,
-}
-
-#[derive(Deserialize)]
-struct Header {
-    metadata: ObjectMeta,
 }
 
 pub(super) struct Watcher<K> {
@@ -207,25 +197,16 @@ impl<K: Object> Watcher<K> {
     async fn list(&self) -> Result<String, ApiError> {
         let (cache, scope) = (&self.store.cache, self.scope());
         let label_selector = self.store.feed.watch.label.clone();
-        let mut params = ListParams { label_selector, limit: Some(PAGE_SIZE), ..Default::default() };
-        let mut listed = HashSet::new();
-        loop {
-            let request = Request::new(collection::<K>(scope)).list(&params).map_err(kube::Error::BuildRequest)?;
-            let reply = self.sender.request(request).await?;
-            let page: Page = serde_json::from_str(&reply)?;
-            let version = parse_version(page.metadata.resource_version.as_deref());
-            if params.continue_token.is_none() {
-                cache.begin_list(scope, version);
+        let (params, mut listed) = (ListParams { label_selector, ..Default::default() }, HashSet::new());
+        let visit_page = |version: &str, items: &[&RawValue]| {
+            if listed.is_empty() {
+                cache.begin_list(scope, parse_version(Some(version)));
             }
-            for item in page.items.unwrap_or_default() {
-                listed.insert(self.show(item)?.0);
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                cache.end_list(scope, version, &listed);
-                return Ok(page.metadata.resource_version.unwrap_or_default());
-            }
-        }
+            items.iter().try_for_each(|item| self.show(item).map(|(key, _)| listed.extend([key])))
+        };
+        let version = self.sender.list_pages(collection::<K>(scope), params, visit_page).await?;
+        cache.end_list(scope, parse_version(Some(&version)), &listed);
+        Ok(version)
     }
 
     /// Watches, and resumes after any break, until only a new list will do.
@@ -275,18 +256,12 @@ impl<K: Object> Watcher<K> {
                 Ok(seen)
             }
             Err(error) => {
-                let metadata = header(text)?;
-                let seen = self.hide(&metadata);
+                let unreadable = Unreadable::new(text, &error)?;
+                let (seen, message) = (self.hide(&unreadable.metadata), unreadable.to_string());
                 let (api_version, kind) = (Some(K::api_version(&()).into()), Some(K::kind(&()).into()));
-                let ObjectMeta { name, namespace, uid, .. } = metadata;
+                let ObjectMeta { name, namespace, uid, .. } = unreadable.metadata;
                 let about = ObjectReference { api_version, kind, name, namespace, uid, ..Default::default() };
-                let error = error.to_string();
-                let cause = error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause);
-                self.events.warn(
-                    about,
-                    "Unreadable",
-                    format!("Stadion ignores this object until it is fixed: {cause}"),
-                );
+                self.events.warn(about, "Unreadable", message);
                 Ok(seen)
             }
         }
@@ -299,8 +274,4 @@ impl<K: Object> Watcher<K> {
         self.store.cache.watched_deletion(&key, parse_version(Some(&version)));
         (key, version)
     }
-}
-
-fn header(object: &RawValue) -> serde_json::Result<ObjectMeta> {
-    serde_json::from_str::<Header>(object.get()).map(|header| header.metadata)
 }

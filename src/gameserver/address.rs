@@ -6,9 +6,11 @@ use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
-    api::{GameServer, Meta, Node, State, StatusPort, keys},
+    api::{self, GameServer, Meta, Node, Pod, State, StatusPort, keys},
     engine::{Key, Pass, Reconciler},
 };
+
+const POD_IP: &str = "PodIP";
 
 pub struct Address(pub Arc<Lifecycle>);
 
@@ -36,13 +38,28 @@ impl Reconciler<GameServer> for Address {
             fail(pass, State::Unhealthy, &why);
             return Ok(());
         }
-        let ports = status_ports(pass);
-        let status = &mut pass.edit().status;
-        status.state = status.state.max(State::Scheduled);
-        status.address = node.public_address().unwrap_or_default().into();
-        (status.addresses, status.node_name, status.ports) = (node.status.addresses.clone(), node.name().into(), ports);
+        let server = pass.edit();
+        server.status.state = server.state().max(State::Scheduled);
+        record(server, &node);
         Ok(())
     }
+}
+
+pub fn record(server: &mut GameServer, node: &Node) {
+    let (ports, status) = (status_ports(server), &mut server.status);
+    status.address = node.public_address().unwrap_or_default().into();
+    (status.addresses, status.node_name, status.ports) = (node.status.addresses.clone(), node.name().into(), ports);
+}
+
+pub fn lacks_pod_ips(server: &GameServer, pod: &Pod) -> bool {
+    let is_recorded = |ip| server.status.addresses.iter().any(|known| known.kind == POD_IP && known.address == ip);
+    !server.status.address.is_empty() && !pod.ips().all(is_recorded)
+}
+
+pub fn record_pod_ips(server: &mut GameServer, pod: &Pod) {
+    let addresses = &mut server.status.addresses;
+    addresses.retain(|address| address.kind != POD_IP);
+    addresses.extend(pod.ips().map(|ip| api::Address { kind: POD_IP.into(), address: ip.into() }));
 }
 
 pub fn status_ports(server: &GameServer) -> Vec<StatusPort> {

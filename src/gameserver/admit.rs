@@ -12,7 +12,7 @@ pub struct Admit;
 #[async_trait]
 impl Reconciler<GameServer> for Admit {
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        pass.is_live() && (pass.state() <= State::Creating || !pass.has_finalizer())
+        pass.is_live() && !pass.is_adopted() && (pass.state() <= State::Creating || !pass.has_finalizer())
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
-    api::{GameServer, Meta, Pod, State, keys},
+    api::{GameServer, Meta, OpsState, Pod, State, keys},
     engine::{Key, Pass, Reconciler},
 };
 
@@ -35,6 +35,9 @@ impl Reconciler<GameServer> for Health {
             }
         }
         match ending(pass, pod.as_deref()) {
+            Some(Ending::Finished) if pass.ops_state() == OpsState::Maintaining => {
+                fail(pass, State::Unhealthy, "the game exited")
+            }
             Some(Ending::Finished) => pass.edit().status.state = State::Shutdown,
             Some(Ending::Failed(why)) => fail(pass, State::Unhealthy, &why),
             None => {}

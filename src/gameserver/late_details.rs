@@ -4,13 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use super::{Lifecycle, needs_pod};
+use super::{
+    Lifecycle,
+    address::{lacks_pod_ips, record_pod_ips},
+    needs_pod,
+};
 use crate::{
-    api::{Address, GameServer, Meta, Pod, State, Timestamp, keys},
+    api::{GameServer, Meta, Pod, State, Timestamp, keys},
     engine::{Pass, Reconciler},
 };
 
-const POD_IP: &str = "PodIP";
 /// Long enough for a starting server's next write to come first, even in a burst.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -36,17 +39,10 @@ impl Reconciler<GameServer> for LateDetails {
             pass.edit().status.state = State::Starting;
         }
         if lacks_pod_ips(pass, &pod) && (pass.is_allocatable() || is_due(pass)) {
-            let addresses = &mut pass.edit().status.addresses;
-            addresses.retain(|address| address.kind != POD_IP);
-            addresses.extend(pod.ips().map(|ip| Address { kind: POD_IP.into(), address: ip.into() }));
+            record_pod_ips(pass.edit(), &pod);
         }
         Ok(())
     }
-}
-
-fn lacks_pod_ips(server: &GameServer, pod: &Pod) -> bool {
-    let is_recorded = |ip| server.status.addresses.iter().any(|known| known.kind == POD_IP && known.address == ip);
-    !server.status.address.is_empty() && !pod.ips().all(is_recorded)
 }
 
 fn report_obstacle(pass: &mut Pass<GameServer>, pod: &Pod) {

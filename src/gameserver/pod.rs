@@ -11,6 +11,7 @@ pub use sidecar::SidecarOptions;
 
 use self::draft::{Container, PodDraft};
 use crate::api::{self, EvictionSafe, GameServer, Meta, PortPolicy, Problem, Scheduling, VERSION, keys};
+use crate::engine::patch::managed_metadata;
 
 pub fn build(server: &GameServer, options: &SidecarOptions) -> Result<Value, Problem> {
     let mut pod: PodDraft = api::parse(server.spec.template.to_value())
@@ -27,6 +28,8 @@ pub fn build(server: &GameServer, options: &SidecarOptions) -> Result<Value, Pro
     }
 
     let mut pod = json!(pod);
+    let synced = super::pod_sync::synced_metadata(server);
+    json_patch::merge(&mut pod["metadata"], &managed_metadata(&synced, &Default::default()));
     let identity =
         json!({"name": server.name(), "namespace": server.namespace(), "ownerReferences": [server.as_owner()]});
     json_patch::merge(&mut pod["metadata"], &identity);

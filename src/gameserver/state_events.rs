@@ -33,7 +33,7 @@ impl Reconciler<GameServer> for StateEvents {
             _ => return Ok(()),
         };
         if is_news {
-            pass.note(state.as_str(), message);
+            pass.note_fact(state.as_str(), message);
         }
         Ok(())
     }

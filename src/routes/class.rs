@@ -30,6 +30,10 @@ pub enum Flavour {
 }
 
 impl IngressClass {
+    pub fn controller_name(&self) -> &str {
+        &self.spec.controller
+    }
+
     /// The cluster's default. Among several Kubernetes takes the newest.
     pub fn default_among<'a>(classes: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
         let is_default =
@@ -40,7 +44,7 @@ impl IngressClass {
 
 impl Flavour {
     pub fn of(name: &str, class: Option<&IngressClass>) -> Self {
-        match class.map(|class| class.spec.controller.as_str()) {
+        match class.map(IngressClass::controller_name) {
             Some("traefik.io/ingress-controller") => Self::Traefik,
             Some("k8s.io/ingress-nginx") => Self::Nginx,
             Some(controller) if controller.starts_with("projectcontour.io/") => Self::Contour,

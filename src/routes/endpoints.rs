@@ -26,6 +26,12 @@ impl ChildKind for EndpointSlice {
 }
 
 impl Child<EndpointSlice> {
+    /// Whether a proxy that reads this slice would dial any but these addresses.
+    pub fn strays_from(&self, addresses: &[&str]) -> bool {
+        let strays = |endpoint: &Value| addresses.iter().all(|address| endpoint["addresses"][0] != *address);
+        items(&self.body()["endpoints"]).any(|endpoint| endpoint["conditions"]["ready"] != false && strays(endpoint))
+    }
+
     /// Whether a proxy that reads this slice would dial that address and port.
     pub fn offers(&self, address: &str, port: &Value) -> bool {
         let body = self.body();
@@ -50,7 +56,7 @@ impl Part for EndpointSlice {
     fn want(routes: &Routes, pass: &Pass<GameServer>, _: Option<&Child<Self>>) -> Want {
         let Some(service) = current::<Service>(routes, pass) else { return Want::Untouched };
         let pod = routes.pods.of(pass);
-        let has_ended = pod.as_ref().is_some_and(|pod| matches!(&*pod.status.phase, "Failed" | "Succeeded"));
+        let has_ended = pod.as_ref().is_some_and(|pod| pod.has_ended());
         if !service.is_direct() || has_ended || pass.is_network_disabled() {
             return Want::Absent;
         }

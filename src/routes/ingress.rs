@@ -45,6 +45,10 @@ impl Child<Ingress> {
         if !asks && self.annotation("kubernetes.io/tls-acme") != Some("true") {
             return Vec::new();
         }
+        self.secrets()
+    }
+
+    pub fn secrets(&self) -> Vec<Key> {
         let key = |tls: &Value| Some(Key::new(self.namespace(), tls["secretName"].as_str()?));
         items(&self.body()["spec"]["tls"]).filter_map(key).collect()
     }

@@ -177,11 +177,11 @@ impl<Kind: Part> Keeper<Kind> {
             Step::Repair(present, _, patch) => ("Updated", store.patch(&present, patch).await?),
             Step::Delete(present) => {
                 store.delete(&present).await?;
-                pass.note("Deleted", format!("Deleted {} {}", Kind::KIND, present.name()));
+                pass.note_fact("Deleted", format!("Deleted {} {}", Kind::KIND, present.name()));
                 return Ok(());
             }
         };
-        pass.note(reason, format!("{reason} {} {}", Kind::KIND, written.name()));
+        pass.note_fact(reason, format!("{reason} {} {}", Kind::KIND, written.name()));
         pass.findings.insert(written);
         Ok(())
     }

@@ -52,6 +52,11 @@ pub enum Endpoints {
 }
 
 impl Policy {
+    pub fn allowing_everything() -> Self {
+        let dev_address_cidrs = vec![IpNet::V4(Default::default()), IpNet::V6(Default::default())];
+        Self { allowed_domains: Vec::new(), dev_address_cidrs, allow_snippets: true }
+    }
+
     pub fn allows_host(&self, host: &str) -> bool {
         let is_within = |domain: &String| {
             let domain = domain.trim().trim_matches(['*', '.']).to_ascii_lowercase();

@@ -42,7 +42,11 @@ impl Reconciler<GameServer> for MakePlan {
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
         let Reading { route, errors, warnings } = read(pass, &self.0.options.policy);
-        warnings.0.iter().for_each(|warning| pass.warn("Suspicious", warning.to_string()));
+        warnings
+            .0
+            .iter()
+            .chain(&pass.control_problems().0)
+            .for_each(|warning| pass.warn("Suspicious", warning.to_string()));
         let plan = match route {
             Some(route) => {
                 self.fit_to_cluster(pass, route).map_or_else(Plan::Invalid, |target| Plan::Valid(target.into()))

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use crate::{
     api::{GameServer, Meta, Pod, keys},
-    engine::{Cluster, Key, Queue, Store, Watch},
+    engine::{Cluster, Key, Need, Queue, Store, Watch},
 };
 
 /// The pods behind servers.
@@ -10,19 +10,32 @@ use crate::{
 pub struct Pods {
     /// Those that a GameServer owns.
     pub owned: Store<Pod>,
+    /// Those that other workloads run, and that ask for a GameServer.
+    pub adopted: Store<Pod>,
 }
 
 impl Pods {
-    /// Each change to a pod queues its server.
-    pub fn new(cluster: &mut Cluster, writes: &'static [&'static str], queue: &Queue) -> Self {
+    /// Each change to a pod queues its server. Beside Agones, pods are only read, and none is adopted.
+    pub fn new(cluster: &mut Cluster, is_companion: bool, queue: &Queue) -> Self {
+        let (writes, need): (&[_], _) =
+            if is_companion { (&[], Need::Unwanted) } else { (&["create", "patch", "delete"], Need::Required) };
         let label = Some(format!("{}={}", keys::ROLE, keys::ROLE_SERVER));
         let owned = cluster.store(Watch { label, writes, ..Default::default() });
-        queue.follow(&owned, |pod| [Key::of(pod)]);
-        Self { owned }
+        let adopted = cluster.store(Watch { label: Some(keys::ADOPT.into()), need, ..Default::default() });
+        [&owned, &adopted].into_iter().for_each(|store| queue.follow(store, |pod| [Key::of(pod)]));
+        Self { owned, adopted }
+    }
+
+    pub fn store_of(&self, server: &GameServer) -> &Store<Pod> {
+        if server.is_adopted() { &self.adopted } else { &self.owned }
     }
 
     /// The server's own pod: never another of the same name.
     pub fn of(&self, server: &GameServer) -> Option<Arc<Pod>> {
-        self.owned.get(&Key::of(server)).filter(|pod| pod.is_controlled_by(server))
+        let is_its_own = |pod: &Arc<Pod>| match server.is_adopted() {
+            true => Key::of_controller::<Pod>(server).is_none() || server.is_controlled_by(&**pod),
+            false => pod.is_controlled_by(server),
+        };
+        self.store_of(server).get(&Key::of(server)).filter(is_its_own)
     }
 }

@@ -73,8 +73,13 @@ impl Prober {
 
         let subject = format!("{version} {path}");
         let running = pass.memory.remove::<Probe>().filter(|probe| probe.subject == subject);
-        let probe = running
-            .unwrap_or_else(|| self.start(Key::of(&**pass), subject, Target { proxy: proxy.url.clone(), host, path }));
+        let probe = running.unwrap_or_else(|| {
+            self.start(
+                Key::of(&**pass),
+                subject,
+                Target { proxy: proxy.url.clone(), host, path, checks_certificate: false },
+            )
+        });
         let outcome = probe.outcome.lock().clone();
         pass.memory.insert(probe);
         match outcome {
@@ -114,16 +119,27 @@ struct Target {
     proxy: Uri,
     host: String,
     path: String,
+    checks_certificate: bool,
+}
+
+/// Requests a server's URL by way of DNS, and with its certificate checked.
+pub async fn reach_as_a_player(url: &str, probe_path: &str) -> Result<(), String> {
+    let url = url.strip_prefix("ws").map_or(url.into(), |rest| format!("http{rest}"));
+    let url: Uri = url.parse().map_err(|error| format!("{url} is not a URL: {error}"))?;
+    let (Some(scheme), Some(authority)) = (url.scheme(), url.authority()) else {
+        return Err(format!("{url} has no host"));
+    };
+    let proxy = format!("{scheme}://{authority}").parse().map_err(|error| format!("{url} is not a URL: {error}"))?;
+    let path = format!("{}{probe_path}", url.path().trim_end_matches('/'));
+    Target { proxy, host: authority.host().into(), path, checks_certificate: true }.reach().await
 }
 
 impl Target {
     async fn reach(&self) -> Result<(), String> {
-        let Self { proxy, host, path } = self;
+        let Self { proxy, host, path, .. } = self;
         let status =
             tokio::time::timeout(DEADLINE, self.status()).await.unwrap_or_else(|_| Err(anyhow::anyhow!("timed out")));
-        match status
-            .map_err(|error| format!("no answer for {host}{path} from the proxy at {proxy}: {}", error.root_cause()))?
-        {
+        match status.map_err(|error| format!("no answer for {host}{path} from {proxy}: {}", error.root_cause()))? {
             // A proxy gives these by itself. Any other, such as a WebSocket server's 400 or 426, comes from the game.
             status @ (300..=399 | 404 | 421 | 500..) => Err(format!(
                 "the proxy answers {status} for {host}{path}; if that is the game's own answer, set {}",
@@ -136,8 +152,10 @@ impl Target {
     /// kube's client is a plain HTTP client here: it follows no redirect, and has no credentials to send.
     async fn status(&self) -> anyhow::Result<u16> {
         let mut config = Config::new(self.proxy.clone());
-        // The question is whether the route is loaded. The certificate has a signal of its own.
-        (config.accept_invalid_certs, config.root_cert) = (true, Some(Vec::new()));
+        if !self.checks_certificate {
+            // The question is whether the route is loaded. The certificate has a signal of its own.
+            (config.accept_invalid_certs, config.root_cert) = (true, Some(Vec::new()));
+        }
         (config.tls_server_name, config.default_retry) = (Some(self.host.clone()), false);
         let request = Request::get(&self.path).header(HOST, &self.host).header("user-agent", "stadion-probe");
         Ok(Client::try_from(config)?.send(request.body(Body::empty())?).await?.status().as_u16())

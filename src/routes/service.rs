@@ -43,8 +43,7 @@ impl Part for Service {
 
     fn want(routes: &Routes, pass: &Pass<GameServer>, present: Option<&Child<Self>>) -> Want {
         let pod = routes.pods.of(pass);
-        let cannot_be_selected =
-            pass.dev_address().is_some() || pod.as_ref().is_some_and(|pod| !pod.is_controlled_by(&**pass));
+        let cannot_be_selected = pass.dev_address().is_some() || pass.is_adopted();
         let is_direct =
             cannot_be_selected || present.map_or(routes.options.endpoints == Endpoints::Direct, Child::is_direct);
         let selector = if is_direct { Value::Null } else { selector(pass, present) };

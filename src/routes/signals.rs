@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{GameServer, Meta, PodCondition, resource},
-    engine::Pass,
+    engine::{Key, Pass},
 };
 
 /// Why a route does not work yet.
@@ -48,14 +48,15 @@ pub fn endpoint(routes: &Routes, pass: &Pass<GameServer>, service: &Child<Servic
     let (pod, target_port) = (routes.pods.of(pass), service.port()["targetPort"].take());
     let addresses: Vec<&str> = pass.dev_address().into_iter().chain(pod.iter().flat_map(|pod| pod.ips())).collect();
     if pass.dev_address().is_none() {
-        let pod = pod.as_ref().ok_or_else(|| Wait::for_up_to(0, "the server has no pod"))?;
-        let port = pass.spec.ports.iter().find(|port| target_port == port.container_port);
-        let container =
-            port.map(|port| &port.container).filter(|name| !name.is_empty()).unwrap_or(&pass.spec.container);
-        if !pod.is_serving(container) {
+        let pod = pod.as_ref().ok_or_else(|| Wait::for_up_to(60, "the server has no pod"))?;
+        if let Some(container) = pass.unready_container(pod, &target_port) {
             // A slow image pull is no fault of the route.
             return Err(Wait::for_up_to(600, format!("the container {container} is not ready")));
         }
+    }
+    // A replaced pod's slice stays until the garbage collector gets to it.
+    if routes.slices_by_service.get(Key::of(service).as_str()).iter().any(|slice| slice.strays_from(&addresses)) {
+        return Err(Wait::for_up_to(60, "the Service also leads to an address that is not this server's"));
     }
     let slices = if service.is_direct() {
         Vec::from_iter(current::<EndpointSlice>(routes, pass))

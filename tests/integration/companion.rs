@@ -92,6 +92,10 @@ async fn octops_routes_are_taken_over_in_place_after_a_dry_run(t: &World) -> Res
     assert_eq!((after.uid(), &after["metadata"]["generation"]), (ingress.uid(), &json!(1)));
     player.play().await?;
 
+    t.relabel("game", json!({"stadion.dev/network-disabled": "true"})).await?;
+    t.wait_for("GameServer", "game", |server| !server.is_routed()).await?;
+    eventually("the route to stop", async || t.join(&url).await.err().context("it still serves")).await?;
+
     t.delete("Ingress", "game").await?;
     t.wait_for("Ingress", "game", |restored| restored["spec"] == ingress["spec"]).await.map(drop)
 }

@@ -4,17 +4,20 @@
 mod support;
 
 mod admission;
+mod adoption;
 mod check;
 mod cluster;
 mod companion;
 mod healing;
 mod lifecycle;
 mod manifests;
+mod operations;
 mod ports;
 mod routes;
 mod sets;
 mod sidecar;
 mod startup;
+mod status;
 mod traffic;
 
 fn main() -> std::process::ExitCode {
@@ -26,6 +29,9 @@ fn main() -> std::process::ExitCode {
         healing::tests(),
         lifecycle::tests(),
         manifests::tests(),
+        adoption::tests(),
+        operations::tests(),
+        status::tests(),
         ports::tests(),
         routes::tests(),
         sets::tests(),

@@ -3,8 +3,8 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use serde_json::{Value, json};
 
 use crate::{
-    api::{Meta, TemplateMeta, keys},
-    engine::patch::satisfies,
+    api::{Meta, StringMap, TemplateMeta, keys},
+    engine::patch::{managed_metadata, satisfies},
     routes::{Child, ChildKind},
 };
 
@@ -24,15 +24,15 @@ impl Shape {
         BuildHasherDefault::<DefaultHasher>::new().hash_one(self.object("").to_string())
     }
 
-    /// The object but for its identity. It lists the keys that we put on it, so that we can take them off again.
+    /// A new object, but for its identity.
     pub fn object(&self, server: &str) -> Value {
+        self.over(&StringMap::new(), server)
+    }
+
+    fn over(&self, annotations: &StringMap, server: &str) -> Value {
         let mut object = self.body.clone();
-        if let Some(TemplateMeta { labels, annotations }) = &self.metadata {
-            let managed =
-                json!({"labels": Vec::from_iter(labels.keys()), "annotations": Vec::from_iter(annotations.keys())});
-            let managed = Some(managed.to_string()).filter(|_| !labels.is_empty() || !annotations.is_empty());
-            object["metadata"] = json!({"labels": labels, "annotations": annotations});
-            object["metadata"]["annotations"][keys::MANAGED_KEYS] = json!(managed);
+        if let Some(metadata) = &self.metadata {
+            object["metadata"] = managed_metadata(metadata, annotations);
         }
         object["metadata"]["labels"][keys::SERVER] = json!(server);
         object
@@ -40,15 +40,7 @@ impl Shape {
 
     /// The merge patch that gives `present` this shape, if it needs one.
     pub fn repair<Kind: ChildKind>(&self, present: &Child<Kind>, server: &str) -> Option<Value> {
-        let mut wanted = self.object(server);
-        let managed = present.annotation(keys::MANAGED_KEYS).filter(|_| self.metadata.is_some());
-        let managed: Value = managed.and_then(|list| serde_json::from_str(list).ok()).unwrap_or_default();
-        for map in ["labels", "annotations"] {
-            for key in managed[map].as_array().into_iter().flatten().filter_map(Value::as_str) {
-                // Indexing adds a null, which removes the key, unless it is still wanted.
-                let _ = &mut wanted["metadata"][map][key];
-            }
-        }
+        let wanted = self.over(present.annotations(), server);
         let mut actual = present.body();
         actual["metadata"] = json!({"labels": present.labels(), "annotations": present.annotations()});
         (!satisfies(&actual, &wanted)).then_some(wanted)

@@ -105,6 +105,11 @@ impl World {
         self.patch("GameServer", server, json!({"status": {"state": state}})).await
     }
 
+    /// Merges into a server's labels.
+    pub async fn relabel(&self, server: &str, labels: Value) -> Result<Value> {
+        self.patch("GameServer", server, json!({"metadata": {"labels": labels}})).await
+    }
+
     /// Merges into a server's annotations.
     pub async fn annotate(&self, server: &str, annotations: Value) -> Result<Value> {
         self.patch("GameServer", server, json!({"metadata": {"annotations": annotations}})).await

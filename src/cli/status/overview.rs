@@ -1,0 +1,148 @@
+//! Each fleet's counts, and the servers that have a problem.
+
+use std::collections::BTreeMap;
+
+use kube::api::ListParams;
+use serde::Serialize;
+
+use super::{Report, table};
+use crate::{
+    api::{Fleet, GameServer, Meta, State, keys},
+    engine::Sender,
+};
+
+/// A longer list would hide the table. JSON has them all.
+const PROBLEMS_SHOWN: usize = 50;
+const NO_FLEET: &str = "<none>";
+
+#[derive(Serialize)]
+pub struct Overview {
+    fleets: Vec<Row>,
+    problems: Vec<Trouble>,
+    #[serde(skip)]
+    shows_namespaces: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    namespace: String,
+    name: String,
+    desired: Option<i32>,
+    current: usize,
+    ready: usize,
+    routable: usize,
+    allocated: usize,
+}
+
+#[derive(Serialize)]
+struct Trouble {
+    namespace: String,
+    kind: &'static str,
+    name: String,
+    problem: String,
+}
+
+impl Overview {
+    /// Counts the servers themselves, so that it is right beside Agones too, and while Stadion is down.
+    pub async fn read(sender: &Sender, namespace: &str, fleet: Option<&str>) -> anyhow::Result<Self> {
+        let (mut rows, mut problems) = (BTreeMap::<(String, String), Row>::new(), Vec::new());
+        let mut note = |metadata: &kube::core::ObjectMeta, kind, problem: Option<String>| {
+            let (namespace, name) =
+                (metadata.namespace.clone().unwrap_or_default(), metadata.name.clone().unwrap_or_default());
+            problems.extend(problem.map(|problem| Trouble { namespace, kind, name, problem }));
+        };
+        let all = ListParams::default;
+        let by_name = fleet.map_or_else(all, |name| all().fields(&format!("metadata.name={name}")));
+        let by_label = fleet.map_or_else(all, |name| all().labels(&format!("{}={name}", keys::FLEET)));
+
+        let fleets = sender.list::<Fleet>(namespace, by_name, |fleet| match fleet {
+            Ok(fleet) => {
+                rows.entry((fleet.namespace().into(), fleet.name().into())).or_default().desired =
+                    Some(fleet.spec.replicas);
+                note(&fleet.metadata, "Fleet", fleet_problem(&fleet));
+            }
+            Err(unreadable) => note(&unreadable.metadata, "Fleet", Some(unreadable.to_string())),
+        });
+        fleets.await.map_err(|error| match error.is_not_found() {
+            true => anyhow::anyhow!("this cluster has no Fleets: neither Stadion nor Agones is installed"),
+            false => error.into(),
+        })?;
+        let servers = sender.list::<GameServer>(namespace, by_label, |server| match server {
+            Ok(server) if server.is_being_deleted() => {}
+            Ok(server) => {
+                rows.entry((server.namespace().into(), server.fleet_name().unwrap_or(NO_FLEET).into()))
+                    .or_default()
+                    .count(&server);
+                note(&server.metadata, "GameServer", server_problem(&server));
+            }
+            Err(unreadable) => note(&unreadable.metadata, "GameServer", Some(unreadable.to_string())),
+        });
+        servers.await?;
+        let fleets = rows.into_iter().map(|((namespace, name), row)| Row { namespace, name, ..row }).collect();
+        Ok(Self { fleets, problems, shows_namespaces: namespace.is_empty() })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.fleets.is_empty() && self.problems.is_empty()
+    }
+}
+
+impl Row {
+    fn count(&mut self, server: &GameServer) {
+        let is_ready = server.state() == State::Ready;
+        self.current += 1;
+        self.ready += usize::from(is_ready);
+        self.routable += usize::from(is_ready && server.is_allocatable());
+        self.allocated += usize::from(server.state() == State::Allocated);
+    }
+}
+
+fn fleet_problem(fleet: &Fleet) -> Option<String> {
+    let conditions = &fleet.status.summary.conditions;
+    let is_alarm = |kind: &str| kind == "ReplicaFailure" || kind == "Stalled";
+    conditions.iter().find(|found| is_alarm(&found.type_) && found.status == "True").map(|found| found.message.clone())
+}
+
+fn server_problem(server: &GameServer) -> Option<String> {
+    let stated = server.annotation(keys::PROBLEM).or(server.annotation(keys::ROUTE_PROBLEM)).map(Into::into);
+    stated.or_else(|| match server.state() {
+        State::Unhealthy | State::Error => Some(format!("it is {}", server.state())),
+        state if state >= State::Ready && !server.is_reachable() => Some("it is not routable yet".into()),
+        _ => None,
+    })
+}
+
+impl Report for Overview {
+    fn text(&self) -> String {
+        if self.is_empty() {
+            return "There are no fleets or servers.\n".into();
+        }
+        let cells = |row: &[&dyn ToString]| {
+            Vec::from_iter(row.iter().skip(usize::from(!self.shows_namespaces)).map(|cell| cell.to_string()))
+        };
+        let header = cells(&[&"NAMESPACE", &"FLEET", &"DESIRED", &"CURRENT", &"READY", &"ROUTABLE", &"ALLOCATED"]);
+        let rows = self.fleets.iter().map(|row| {
+            let desired = row.desired.map_or("-".into(), |desired| desired.to_string());
+            cells(&[&row.namespace, &row.name, &desired, &row.current, &row.ready, &row.routable, &row.allocated])
+        });
+        let mut text = table([header].into_iter().chain(rows));
+        if !self.problems.is_empty() {
+            let rows = self
+                .problems
+                .iter()
+                .take(PROBLEMS_SHOWN)
+                .map(|row| cells(&[&row.namespace, &row.kind, &row.name, &row.problem]));
+            text +=
+                &format!("\n{}", table([cells(&[&"NAMESPACE", &"KIND", &"NAME", &"PROBLEM"])].into_iter().chain(rows)));
+            if self.problems.len() > PROBLEMS_SHOWN {
+                text += &format!("and {} more; -o json lists them all\n", self.problems.len() - PROBLEMS_SHOWN);
+            }
+            text += "\n`stadion status NAME` follows one server link by link.\n";
+        }
+        text
+    }
+
+    fn is_well(&self) -> bool {
+        self.problems.is_empty()
+    }
+}
