@@ -1,46 +1,82 @@
 //! Keeps each GameServerSet at its size.
 
+mod cordons;
 mod crash_loop;
 mod order;
 mod overflow;
 mod plan;
 mod scale;
 mod status;
+mod stuck;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-pub use order::RemovalOrder;
+use cordons::Cordons;
+pub use order::{RemovalOrder, Role};
+pub use plan::{Plan, plan};
 pub use status::{StatusPace, summarize};
 
 use crate::{
-    api::{GameServer, GameServerSet, Meta, keys},
+    api::{GameServer, GameServerSet, Meta, Summary, keys},
     engine::{Cluster, Controller, Index, Key, Lane, Queue, Reconciler, RemoveOrphan, Store, Watch},
     gameserver::Lifecycle,
 };
 
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "sets")]
+pub struct Options {
+    /// How long a Ready server may stay unroutable before it is replaced, and a new one may take to become Ready
+    /// before its set says so
+    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = parse_patience)]
+    pub stuck_after: Duration,
+}
+
+fn parse_patience(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(86_400);
+    humantime::parse_duration(text).ok().filter(|time| allowed.contains(time)).ok_or("expected 1s to 24h, such as 2m")
+}
+
 /// What the set reconcilers share.
 pub struct Sets {
     pub store: Store<GameServerSet>,
+    pub queue: Queue,
     pub lifecycle: Arc<Lifecycle>,
     servers_by_owner: Index<GameServer>,
+    cordons: Cordons,
+    options: Options,
 }
 
 impl Sets {
-    pub fn new(cluster: &mut Cluster, lifecycle: Arc<Lifecycle>) -> Arc<Self> {
+    pub fn new(cluster: &mut Cluster, lifecycle: Arc<Lifecycle>, options: Options) -> Arc<Self> {
         let servers_by_owner = Index::by_controller(&lifecycle.servers);
-        Arc::new(Self { store: cluster.store(Watch::default()), lifecycle, servers_by_owner })
+        let store: Store<GameServerSet> =
+            cluster.store(Watch { writes: &["create", "patch", "delete"], ..Default::default() });
+        let sets = store.clone();
+        let queue = Queue::new(move |key| {
+            sets.get(key).map_or(Lane::Deletion, |set| lane_of(set.spec.replicas, &set.status.summary))
+        });
+        queue.follow(&lifecycle.servers, Key::of_controller::<GameServerSet>);
+        let (sets, all) = (store.clone(), queue.clone());
+        let cordons =
+            Cordons::new(&lifecycle.nodes, move || sets.all().iter().for_each(|set| all.add(Key::of(&**set))));
+        Arc::new(Self { store, queue, lifecycle, servers_by_owner, cordons, options })
     }
 
-    pub fn controller(self: &Arc<Self>, cluster: &Cluster) -> Controller<GameServerSet> {
-        let sets = self.store.clone();
-        let queue = Queue::new(move |key| sets.get(key).map_or(Lane::Deletion, |set| lane_of(&set)));
-        queue.follow(&self.lifecycle.servers, Key::of_controller::<GameServerSet>);
+    /// `first` opens each pass.
+    pub fn controller(
+        self: &Arc<Self>,
+        cluster: &Cluster,
+        first: Box<dyn Reconciler<GameServerSet>>,
+    ) -> Controller<GameServerSet> {
         let reconcilers: Vec<Box<dyn Reconciler<GameServerSet>>> = vec![
+            first,
+            Box::new(stuck::Unstick(self.clone())),
             Box::new(scale::Scale(self.clone())),
             Box::new(overflow::MarkOverflow(self.clone())),
             Box::new(status::ReportStatus(self.clone())),
         ];
-        Controller::new(self.store.clone(), queue, cluster.events.clone(), reconcilers).with_status_subresource()
+        Controller::new(self.store.clone(), self.queue.clone(), cluster.events.clone(), reconcilers)
+            .with_status_subresource()
     }
 
     /// A reconciler for the servers' own pass, which deletes those of a deleted set.
@@ -54,10 +90,23 @@ impl Sets {
         members.retain(|server| server.namespace() == set.namespace() && server.label(keys::SET) == Some(set.name()));
         members
     }
+
+    /// Whether the set can be deleted with no loss: it has finished scaling to zero, and owns nothing.
+    pub fn is_spent(&self, set: &GameServerSet) -> bool {
+        let has_acted = set.metadata.generation == Some(set.status.summary.observed_generation);
+        set.spec.replicas == 0 && has_acted && self.servers_by_owner.get(set.uid()).is_empty()
+    }
 }
 
-fn lane_of(set: &GameServerSet) -> Lane {
-    match set.spec.replicas.cmp(&set.status.summary.replicas) {
+/// Each server's every change queues its owners. A larger owner reads them in larger helpings, which keeps the work
+/// for each change flat.
+pub fn rest_after_reading(servers: usize) -> Duration {
+    Duration::from_millis(10) + Duration::from_micros(50) * servers as u32
+}
+
+/// The lane of a set or a Fleet.
+pub fn lane_of(replicas: i32, summary: &Summary) -> Lane {
+    match replicas.cmp(&summary.replicas) {
         std::cmp::Ordering::Greater => Lane::Creation,
         std::cmp::Ordering::Less => Lane::Deletion,
         std::cmp::Ordering::Equal => Lane::Upkeep,

@@ -2,8 +2,10 @@
 
 pub mod admission;
 pub mod api;
+pub mod autoscaler;
 pub mod cli;
 pub mod engine;
+pub mod fleet;
 pub mod gameserver;
 pub mod gameserverset;
 pub mod routes;

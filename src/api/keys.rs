@@ -58,6 +58,8 @@ pub const SIDECAR_HEALTH_PORT: &str = "stadion.dev/sidecar-health-port";
 pub const SDK_WRITE: &str = "agones.dev/sdk-stadion-write";
 pub const FURNISHING: &str = "stadion.dev/provided-for";
 pub const SDK: &str = "stadion.dev/sdk";
+/// On a set: its part in the rollout of its Fleet.
+pub const ROLLOUT: &str = "stadion.dev/rollout";
 
 // Stadion's keys: allocation.
 pub const BUILD_ID: &str = "stadion.dev/build-id";

@@ -8,4 +8,5 @@ pub const COUNTERS: usize = 1000;
 pub const LIST_CAPACITY: i64 = 1000;
 /// Entries in an autoscaler's Chain policy.
 pub const CHAIN: usize = 100;
+pub const WEBHOOK_REPLY_BYTES: usize = 1024 * 1024;
 pub const TEMPLATE_BYTES: usize = 16 * 1024;

@@ -50,6 +50,11 @@ impl GameServer {
         self.parsed_control(keys::UPDATE_PRIORITY, parse_priority)
     }
 
+    /// Whether scaling and rollouts must leave the server where it is.
+    pub fn is_pinned(&self) -> bool {
+        self.state().is_taken() || self.ops_state() == OpsState::Maintaining
+    }
+
     pub fn is_network_disabled(&self) -> bool {
         self.parsed_control(keys::NETWORK_DISABLED, parse_bool)
     }

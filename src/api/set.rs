@@ -157,22 +157,39 @@ impl Summary {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }
 
-    /// Adds or updates a condition. Its time changes only when `holds` does.
     pub fn set_condition(&mut self, kind: &str, holds: bool, reason: &str, message: &str) {
-        let status = if holds { "True" } else { "False" };
-        let since = self.condition(kind).filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
-        let condition = Condition {
-            type_: kind.into(),
-            status: status.into(),
-            reason: reason.into(),
-            message: message.into(),
-            last_transition_time: since.unwrap_or_else(|| Time(Timestamp::now())),
-            observed_generation: Some(self.observed_generation),
-        };
-        match self.conditions.iter_mut().find(|old| old.type_ == kind) {
-            Some(old) => *old = condition,
-            None => self.conditions.push(condition),
-        }
+        set_condition(&mut self.conditions, self.observed_generation, kind, holds, reason, message);
+    }
+
+    /// The reason and message of the ReplicaFailure condition, if it holds.
+    pub fn failure(&self) -> Option<(&str, &str)> {
+        let condition = self.condition(REPLICA_FAILURE).filter(|condition| condition.status == "True")?;
+        Some((&condition.reason, &condition.message))
+    }
+
+    pub fn set_failure(&mut self, failure: Option<(&str, &str)>) {
+        let (reason, message) = failure.unwrap_or(("NoFailure", ""));
+        self.set_condition(REPLICA_FAILURE, failure.is_some(), reason, message);
+    }
+}
+
+const REPLICA_FAILURE: &str = "ReplicaFailure";
+
+/// Adds or updates a condition. Its time changes only when `holds` does.
+pub fn set_condition(all: &mut Vec<Condition>, generation: i64, kind: &str, holds: bool, reason: &str, message: &str) {
+    let (status, old) = (if holds { "True" } else { "False" }, all.iter_mut().find(|old| old.type_ == kind));
+    let since = old.as_ref().filter(|old| old.status == status).map(|old| old.last_transition_time.clone());
+    let condition = Condition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message: message.into(),
+        last_transition_time: since.unwrap_or_else(|| Time(Timestamp::now())),
+        observed_generation: Some(generation),
+    };
+    match old {
+        Some(old) => *old = condition,
+        None => all.push(condition),
     }
 }
 

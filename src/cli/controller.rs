@@ -14,6 +14,7 @@ use super::endpoints;
 use crate::{
     admission::{self, Surroundings},
     api::{GameServer, Meta, State, names},
+    autoscaler,
     engine::{
         Cluster, Controller, Key, Lane, Queue, Running, Sender, Store, Watch,
         certificate::{Caller, Certificate},
@@ -22,8 +23,9 @@ use crate::{
         process::{self, LogFormat},
         server::{self, Address},
     },
+    fleet::Fleets,
     gameserver::{self, Lifecycle},
-    gameserverset::Sets,
+    gameserverset::{self, Sets},
     routes::{self, Pods, Routes},
 };
 
@@ -63,6 +65,8 @@ pub struct Options {
     routes: routes::Options,
     #[command(flatten, next_help_heading = "Game servers")]
     lifecycle: gameserver::Options,
+    #[command(flatten)]
+    sets: gameserverset::Options,
     #[command(flatten)]
     _octops: OctopsOptions,
 }
@@ -178,7 +182,8 @@ fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
 
     let lifecycle = Lifecycle::new(cluster, servers.clone(), pods, options.lifecycle.clone())?;
     lifecycle.feed(&queue);
-    let sets = Sets::new(cluster, lifecycle.clone());
+    let sets = Sets::new(cluster, lifecycle.clone(), options.sets.clone());
+    let fleets = Fleets::new(cluster, sets.clone());
     let mut reconcilers = lifecycle.reconcilers(routes.reconcilers());
     reconcilers.push(sets.orphan_removal(&queue));
     let (policy, ports, classes) = (options.routes.policy.clone(), lifecycle.ports.clone(), routes.classes.clone());
@@ -186,7 +191,9 @@ fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
     let controllers: Vec<Box<dyn Running>> = vec![
         Box::new(Controller::new(servers, queue, cluster.events.clone(), reconcilers)),
         Box::new(lifecycle.adoption_controller(cluster)),
-        Box::new(sets.controller(cluster)),
+        Box::new(sets.controller(cluster, fleets.orphan_removal())),
+        Box::new(fleets.controller(cluster)),
+        Box::new(autoscaler::controller(cluster, fleets)),
     ];
     Ok(Wiring { controllers, surroundings })
 }

@@ -1,31 +1,62 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use crate::{
-    api::{GameServer, GameServerSetSpec, Meta, Priority, Scheduling, State, Timestamp},
+    api::{GameServer, GameServerSet, Meta, Priority, Scheduling, Timestamp, keys},
     gameserver::NodeLoad,
 };
 
+/// A set's part in a rollout. The Fleet writes it on the set together with the size that depends on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Role {
+    #[default]
+    None,
+    Incoming,
+    Superseded,
+}
+
+impl Role {
+    pub fn of(set: &GameServerSet) -> Self {
+        let written = set.annotation(keys::ROLLOUT);
+        [Self::Incoming, Self::Superseded].into_iter().find(|role| role.annotation() == written).unwrap_or_default()
+    }
+
+    pub fn annotation(self) -> Option<&'static str> {
+        match self {
+            Self::None => None,
+            Self::Incoming => Some("incoming"),
+            Self::Superseded => Some("superseded"),
+        }
+    }
+}
+
 /// Which servers a set gives up first.
 pub struct RemovalOrder<'a> {
+    pub role: Role,
     pub scheduling: Scheduling,
     pub priorities: &'a [Priority],
     pub node_load: &'a NodeLoad,
 }
 
 impl<'a> RemovalOrder<'a> {
-    pub fn of(set: &'a GameServerSetSpec, node_load: &'a NodeLoad) -> Self {
-        Self { scheduling: set.scheduling, priorities: &set.priorities, node_load }
+    pub fn of(set: &'a GameServerSet, node_load: &'a NodeLoad) -> Self {
+        Self { role: Role::of(set), scheduling: set.spec.scheduling, priorities: &set.spec.priorities, node_load }
     }
 
     /// The first to go comes first.
     pub fn sort(&self, servers: &mut [Arc<GameServer>]) {
         servers.sort_by_cached_key(|server| {
-            let is_available = server.state() >= State::Ready && server.is_reachable();
+            let is_available = server.is_allocatable();
+            // maxUnavailable rests on this: in a rollout, no priority puts an available server before another.
+            let rollout = match self.role {
+                Role::None => None,
+                Role::Incoming => Some((is_available, Reverse(0))),
+                Role::Superseded => Some((is_available, Reverse(server.update_priority()))),
+            };
             let (node, created_at) = match self.scheduling {
                 Scheduling::Packed => (Some(self.node_rank(server)), Timestamp::MIN),
                 Scheduling::Distributed => (None, server.created_at()),
             };
-            let first = (server.is_live(), Reverse(server.deletion_priority()), is_available);
+            let first = (server.is_live(), rollout, Reverse(server.deletion_priority()), is_available);
             (first, node, server.status.rank(self.priorities), created_at, server.name().to_owned())
         });
     }
@@ -49,10 +80,14 @@ mod tests {
         Arc::new(server_with(name, changes))
     }
 
-    fn sorted(scheduling: Scheduling, priorities: Value, mut servers: Vec<Arc<GameServer>>) -> String {
+    fn sorted(scheduling: Scheduling, priorities: Value, servers: Vec<Arc<GameServer>>) -> String {
+        sorted_as(Role::None, scheduling, priorities, servers)
+    }
+
+    fn sorted_as(role: Role, scheduling: Scheduling, priorities: Value, mut servers: Vec<Arc<GameServer>>) -> String {
         let (node_load, priorities) = (NodeLoad::default(), serde_json::from_value::<Vec<_>>(priorities).unwrap());
         servers.iter().for_each(|server| node_load.count(server, 1));
-        RemovalOrder { scheduling, priorities: &priorities, node_load: &node_load }.sort(&mut servers);
+        RemovalOrder { role, scheduling, priorities: &priorities, node_load: &node_load }.sort(&mut servers);
         servers.iter().map(|server| server.name()).collect::<Vec<_>>().join(" ")
     }
 
@@ -66,6 +101,22 @@ mod tests {
             unplaced,
         ];
         assert_eq!(sorted(Scheduling::Packed, json!([]), servers), "d c a b");
+    }
+
+    #[test]
+    fn a_rollout_takes_the_unavailable_first_and_then_goes_by_update_priority() {
+        let with = |name, key: &str| ready(name, "node", json!({"metadata": {"labels": {key: "1"}}}));
+        let starting = Arc::new(server_with("starting", json!({"status": {"state": "Starting"}})));
+        let servers = vec![
+            with("plain", "a"),
+            with("update", keys::UPDATE_PRIORITY),
+            with("delete", keys::DELETION_PRIORITY),
+            starting,
+        ];
+        let order = |role| sorted_as(role, Scheduling::Packed, json!([]), servers.clone());
+        assert_eq!(order(Role::None), "delete starting plain update");
+        assert_eq!(order(Role::Incoming), "starting delete plain update");
+        assert_eq!(order(Role::Superseded), "starting update delete plain");
     }
 
     #[test]

@@ -26,7 +26,7 @@ impl MarkOverflow {
         });
         let excess = unmarked.len().saturating_sub(set.spec.replicas.try_into().unwrap_or_default());
         if excess > 0 {
-            RemovalOrder::of(&set.spec, &self.0.lifecycle.node_load).sort(&mut unmarked);
+            RemovalOrder::of(set, &self.0.lifecycle.node_load).sort(&mut unmarked);
         }
         unmarked.truncate(excess);
         unmarked

@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anyhow::Context;
 use async_trait::async_trait;
@@ -10,6 +10,7 @@ use super::{
     RemovalOrder, Sets,
     crash_loop::CrashLoop,
     plan::{Plan, plan},
+    rest_after_reading,
 };
 use crate::{
     api::{GameServer, GameServerSet, Meta, State, Timestamp, keys, names},
@@ -40,9 +41,10 @@ impl Reconciler<GameServerSet> for Scale {
         let (set, now) = (pass.stored().clone(), Timestamp::now());
         let members = self.0.members(&set);
         let mut crash_loop = pass.memory.remove::<CrashLoop>().unwrap_or_default();
-        let order = RemovalOrder::of(&set.spec, &self.0.lifecycle.node_load);
+        let order = RemovalOrder::of(&set, &self.0.lifecycle.node_load);
+        let is_stranded = |server: &GameServer| self.0.cordons.strand(server);
         let Plan { create, remove } =
-            plan(set.spec.replicas.try_into().unwrap_or_default(), &members, &order, |server| {
+            plan(set.spec.replicas.try_into().unwrap_or_default(), &members, &order, is_stranded, |server| {
                 let hold = crash_loop.remaining_hold(server, now);
                 if !hold.is_zero() {
                     pass.wake_in(hold);
@@ -56,35 +58,37 @@ impl Reconciler<GameServerSet> for Scale {
             pass.memory.remove::<Obstacle>();
         }
         if create == 0 && remove.is_empty() {
-            // Each member's every change queues the set. A larger set reads them in larger helpings.
-            pass.rest(Duration::from_millis(10) + Duration::from_micros(50) * members.len() as u32);
+            pass.rest(rest_after_reading(members.len()));
             return Ok(());
         }
         // A failed server that could not be removed still has its place.
-        let removed = self.remove(pass, &remove).await?;
+        let removed = shut_down(&self.0, pass, &remove).await?;
         self.create(pass, create.saturating_sub(remove.len() - removed)).await;
         Ok(())
     }
 }
 
-impl Scale {
-    /// Each write is conditional, so it loses to an allocation that the cache has not shown yet.
-    async fn remove(&self, pass: &mut Pass<GameServerSet>, doomed: &[Arc<GameServer>]) -> anyhow::Result<usize> {
-        let servers = &self.0.lifecycle.servers;
-        let shut_down =
-            |server| async move { servers.patch(&server, json!({"status": {"state": State::Shutdown}})).await };
-        let outcomes: Vec<_> =
-            stream::iter(doomed.to_vec()).map(shut_down).buffer_unordered(CONCURRENT_WRITES).collect().await;
-        let removed = outcomes.iter().flatten().count();
-        if removed > 0 {
-            pass.note("SuccessfulDelete", format!("Shut down {removed} GameServers"));
-        }
-        match outcomes.into_iter().filter_map(Result::err).find(|error| !error.is_conflict() && !error.is_not_found()) {
-            Some(error) => Err(error).context("cannot shut down a GameServer"),
-            None => Ok(removed),
-        }
+/// Each write is conditional, so it loses to an allocation that the cache has not shown yet.
+pub async fn shut_down(
+    sets: &Sets,
+    pass: &mut Pass<GameServerSet>,
+    doomed: &[Arc<GameServer>],
+) -> anyhow::Result<usize> {
+    let servers = &sets.lifecycle.servers;
+    let shut_down = |server| async move { servers.patch(&server, json!({"status": {"state": State::Shutdown}})).await };
+    let outcomes: Vec<_> =
+        stream::iter(doomed.to_vec()).map(shut_down).buffer_unordered(CONCURRENT_WRITES).collect().await;
+    let removed = outcomes.iter().flatten().count();
+    if removed > 0 {
+        pass.note("SuccessfulDelete", format!("Shut down {removed} GameServers"));
     }
+    match outcomes.into_iter().filter_map(Result::err).find(|error| !error.is_conflict() && !error.is_not_found()) {
+        Some(error) => Err(error).context("cannot shut down a GameServer"),
+        None => Ok(removed),
+    }
+}
 
+impl Scale {
     async fn create(&self, pass: &mut Pass<GameServerSet>, count: usize) {
         let earlier = pass.memory.get::<Obstacle>().cloned();
         if let Some(Obstacle { retry_at, .. }) = earlier.as_ref().filter(|obstacle| obstacle.retry_at > Instant::now())

@@ -7,6 +7,7 @@ use super::{
     Sets,
     crash_loop::{CrashLoop, cause_of_failure},
     scale::Obstacle,
+    stuck::NeverReady,
 };
 use crate::{
     api::{
@@ -101,10 +102,7 @@ fn status_of(set: &Pass<GameServerSet>, members: &[Arc<GameServer>]) -> GameServ
         let message = format!("{in_service} of {} servers are in service", set.spec.replicas);
         summary.set_condition("Ready", false, "Waiting", &message);
     }
-    match failure(set, members).filter(|_| !is_ready) {
-        Some((reason, message)) => summary.set_condition("ReplicaFailure", true, reason, message),
-        None => summary.set_condition("ReplicaFailure", false, "NoFailure", ""),
-    }
+    summary.set_failure(if is_ready { None } else { failure(set, members) });
     GameServerSetStatus { shutdown_replicas: members.len() as i32 - summary.replicas, summary }
 }
 
@@ -119,4 +117,7 @@ fn failure<'a>(set: &'a Pass<GameServerSet>, members: &'a [Arc<GameServer>]) -> 
         .or_else(|| Some(("CrashLoop", set.memory.get::<CrashLoop>()?.cause(present())?)))
         .or_else(|| annotated(keys::PROBLEM).map(stuck))
         .or_else(|| Some(("NotRoutable", annotated(keys::ROUTE_PROBLEM)?)))
+        .or_else(|| {
+            set.findings.get().map(|NeverReady| ("NeverReady", "a server is overdue: its game has not called Ready"))
+        })
 }

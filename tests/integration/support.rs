@@ -9,6 +9,7 @@ mod runner;
 mod api_proxy;
 mod network;
 mod servers;
+mod webhook;
 mod world;
 
 pub use runner::{Test, run};
@@ -27,6 +28,7 @@ pub mod prelude {
         api_proxy::{ApiProxy, ApiRequest, Fault},
         network::{Puppet, Reply, http},
         servers::{Object, Server, merged},
+        webhook::Webhook,
         world::World,
     };
 }

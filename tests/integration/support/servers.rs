@@ -102,6 +102,11 @@ impl Server {
         )
     }
 
+    /// A Fleet.
+    pub fn fleet(&self, name: &str, replicas: usize) -> Value {
+        merged(self.set(name, replicas), json!({"kind": "Fleet"}))
+    }
+
     /// A GameServerSet.
     pub fn set(&self, name: &str, replicas: usize) -> Value {
         json!({

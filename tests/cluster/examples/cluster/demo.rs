@@ -1,4 +1,4 @@
-//! An annotated GameServerSet becomes running servers that a player reaches by URL.
+//! An annotated Fleet with an autoscaler becomes running servers that a player reaches by URL.
 
 use std::{
     future::pending,
@@ -14,7 +14,7 @@ use stadion_cluster::{
 };
 use tokio::{net::TcpStream, time::timeout};
 
-const MANIFEST: &str = "examples/gameserverset.yaml";
+const MANIFEST: &str = "examples/fleet.yaml";
 
 pub async fn run(check: bool) -> Result<()> {
     let cluster = Cluster::enter(&Settings { simulated_nodes: 1, ..Settings::default() }).await?;
@@ -24,7 +24,7 @@ pub async fn run(check: bool) -> Result<()> {
 
     kubectl(&cluster, &["apply", "-f", MANIFEST])?;
     let servers = eventually("the servers to be Ready and routed", async || routed_servers(&cluster).await).await;
-    kubectl(&cluster, &["get", "gs,ingress"])?;
+    kubectl(&cluster, &["get", "fleet,fleetautoscaler,gs,ingress"])?;
     let servers = servers.inspect_err(|_| eprintln!("{}", last_lines(&stadion.log(&cluster), 20)))?;
 
     println!();
@@ -62,8 +62,8 @@ fn kubectl(cluster: &Cluster, arguments: &[&str]) -> Result<()> {
 
 /// Each server's name and URL, once all are Ready and marked.
 async fn routed_servers(cluster: &Cluster) -> Result<Vec<(String, Uri)>> {
-    let sets = cluster.kube.list("GameServerSet").await?;
-    let wanted: u64 = sets.iter().filter_map(|set| set["spec"]["replicas"].as_u64()).sum();
+    let fleets = cluster.kube.list("Fleet").await?;
+    let wanted: u64 = fleets.iter().filter_map(|fleet| fleet["spec"]["replicas"].as_u64()).sum();
     let servers = cluster.kube.list("GameServer").await?;
     ensure!(wanted > 0 && servers.len() as u64 == wanted, "there are {} of {wanted} servers", servers.len());
     servers.iter().map(name_and_url).collect()

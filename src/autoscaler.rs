@@ -1,0 +1,177 @@
+//! Sets each Fleet's `replicas` from its FleetAutoscaler: up as soon as a policy asks, and down on the interval.
+
+mod buffer;
+mod capacity;
+mod policy;
+mod webhook;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use async_trait::async_trait;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use policy::{Decision, Evaluation, Verdict};
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::{
+    api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus, GameServer, Meta, OpsState, Timestamp, set_condition},
+    engine::{Cluster, Controller, Index, Key, Lane, Pass, Queue, Reconciler, Store, Watch},
+    fleet::{Fleets, fleet_of},
+    gameserverset::{StatusPace, rest_after_reading},
+};
+
+pub fn controller(cluster: &mut Cluster, fleets: Arc<Fleets>) -> Controller<FleetAutoscaler> {
+    let store: Store<FleetAutoscaler> = cluster.store(Watch::default());
+    let by_fleet = Index::new(&store, |autoscaler| [target_of(autoscaler).as_str().to_owned()]);
+    let scaling = move |fleet: Option<Key>| -> Vec<_> {
+        fleet.iter().flat_map(|fleet| by_fleet.get(fleet.as_str())).map(|autoscaler| Key::of(&*autoscaler)).collect()
+    };
+    let (queue, scaling_server) = (Queue::new(|_| Lane::Upkeep), scaling.clone());
+    queue.follow(&fleets.store, move |fleet| scaling(Some(Key::of(fleet))));
+    queue.follow(&fleets.sets.lifecycle.servers, move |server| scaling_server(fleet_of(server)));
+    let autoscale = Box::new(Autoscale { fleets, queue: queue.clone() });
+    Controller::new(store, queue, cluster.events.clone(), vec![autoscale]).with_status_subresource()
+}
+
+fn target_of(autoscaler: &FleetAutoscaler) -> Key {
+    Key::new(autoscaler.namespace(), &autoscaler.spec.fleet_name)
+}
+
+/// An operator has taken the server out of use, and it keeps its place in the Fleet.
+fn is_set_aside(server: &GameServer) -> bool {
+    server.ops_state() == OpsState::Maintaining || server.is_network_disabled()
+}
+
+/// What is remembered for one generation of an autoscaler.
+#[derive(Clone)]
+struct Clock {
+    generation: Option<i64>,
+    /// The sync stays due until it has been carried out.
+    next_sync: Instant,
+    calls: webhook::Calls,
+}
+
+/// Remembered, since the status may have to wait its turn.
+#[derive(Clone)]
+struct LastScale(Time);
+
+struct Autoscale {
+    fleets: Arc<Fleets>,
+    queue: Queue,
+}
+
+#[async_trait]
+impl Reconciler<FleetAutoscaler> for Autoscale {
+    fn must_reconcile(&self, pass: &Pass<FleetAutoscaler>) -> bool {
+        !pass.is_terminating()
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<FleetAutoscaler>) -> anyhow::Result<()> {
+        let problems = pass.validate();
+        if !problems.is_empty() {
+            pass.memory.remove::<Clock>();
+            report_failure(pass, "Invalid", problems.to_string());
+            return Ok(());
+        }
+        let Some(fleet) = self.fleets.store.get(&target_of(pass)).filter(|fleet| !fleet.is_terminating()) else {
+            pass.memory.remove::<Clock>();
+            report_failure(pass, "FailedGetFleet", format!("there is no Fleet {}", pass.spec.fleet_name));
+            return Ok(());
+        };
+        let generation = pass.metadata.generation;
+        let mut clock =
+            (pass.memory.remove::<Clock>().filter(|clock| clock.generation == generation)).unwrap_or_else(|| {
+                let calls = webhook::Calls::new(self.queue.clone(), Key::of(&**pass));
+                Clock { generation, next_sync: Instant::now(), calls }
+            });
+        let outcome = self.scale(pass, &fleet, &mut clock).await;
+        pass.memory.insert(clock);
+        outcome
+    }
+}
+
+impl Autoscale {
+    async fn scale(
+        &self,
+        pass: &mut Pass<FleetAutoscaler>,
+        fleet: &Arc<Fleet>,
+        clock: &mut Clock,
+    ) -> anyhow::Result<()> {
+        let (servers, is_due) = (self.fleets.servers(fleet), clock.next_sync <= Instant::now());
+        pass.rest(rest_after_reading(servers.len()));
+        clock.calls.collect();
+        let mut evaluation = Evaluation {
+            fleet,
+            servers: &servers,
+            node_load: &self.fleets.sets.lifecycle.node_load,
+            now: Timestamp::now(),
+            calls: &mut clock.calls,
+            is_due,
+            failures: Vec::new(),
+        };
+        let verdict = evaluation.run(&pass.spec.policy);
+        let failures = evaluation.failures.join("; ");
+        // A call that ends queues the autoscaler.
+        let is_sync = is_due && !clock.calls.is_waiting();
+
+        let mut replicas = fleet.spec.replicas;
+        if let Verdict::Decided(Decision { target, is_live, .. }) = &verdict
+            && let Some(wanted) = target.replicas.filter(|wanted| *wanted != replicas)
+            && (is_sync || (*is_live && wanted > replicas))
+        {
+            self.fleets
+                .store
+                .patch(fleet, json!({"spec": {"replicas": wanted}}))
+                .await
+                .context("cannot scale the Fleet")?;
+            pass.note("AutoScalingFleet", format!("Scaled Fleet {} from {replicas} to {wanted}", fleet.name()));
+            pass.memory.insert(LastScale(Time(Timestamp::from_second(Timestamp::now().as_second())?)));
+            replicas = wanted;
+        }
+        if is_sync {
+            clock.next_sync = Instant::now() + Duration::from_secs(pass.interval_seconds().unsigned_abs().into());
+            clock.calls.end_round();
+        }
+        if is_sync || !is_due {
+            pass.wake_in(clock.next_sync - Instant::now());
+        }
+
+        let able = FleetAutoscalerStatus {
+            able_to_scale: true,
+            current_replicas: servers.len() as i32,
+            desired_replicas: replicas,
+            ..Default::default()
+        };
+        match verdict {
+            Verdict::Waiting => {}
+            Verdict::Inactive if failures.is_empty() => report(pass, able, "Inactive", "no schedule is active"),
+            Verdict::Inactive => report_failure(pass, "PolicyFailed", failures),
+            Verdict::Decided(Decision { target, policy, .. }) => {
+                let status =
+                    FleetAutoscalerStatus { scaling_limited: target.is_limited, last_applied_policy: policy, ..able };
+                report(pass, status, if failures.is_empty() { "PolicyApplied" } else { "FellBack" }, &failures);
+                if !failures.is_empty() {
+                    pass.warn("PolicyFailed", failures);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn report_failure(pass: &mut Pass<FleetAutoscaler>, reason: &'static str, message: String) {
+    report(pass, FleetAutoscalerStatus::default(), reason, &message);
+    pass.warn(reason, message);
+}
+
+fn report(pass: &mut Pass<FleetAutoscaler>, mut status: FleetAutoscalerStatus, reason: &str, message: &str) {
+    let last_scale = pass.memory.get().map(|LastScale(time)| time);
+    status.last_scale_time = last_scale.or(pass.status.last_scale_time.as_ref()).cloned();
+    status.observed_generation = pass.metadata.generation.unwrap_or_default();
+    status.conditions = pass.status.conditions.clone();
+    set_condition(&mut status.conditions, status.observed_generation, "Ready", status.able_to_scale, reason, message);
+    if status != pass.status && StatusPace::allows(pass, status.current_replicas as usize) {
+        pass.edit().status = status;
+    }
+}

@@ -1,0 +1,65 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Fleets, Survey, allocations::Tally, resize::Obstacle};
+use crate::{
+    api::{Fleet, FleetStatus, Meta, Summary, keys},
+    engine::{Pass, Reconciler},
+    gameserverset::{StatusPace, rest_after_reading, summarize},
+};
+
+pub struct ReportStatus(pub Arc<Fleets>);
+
+#[async_trait]
+impl Reconciler<Fleet> for ReportStatus {
+    fn must_reconcile(&self, pass: &Pass<Fleet>) -> bool {
+        !pass.is_terminating()
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<Fleet>) -> anyhow::Result<()> {
+        let fleet = pass.stored().clone();
+        let (survey, tally) = (self.0.survey(&fleet), self.0.tallies.of(pass, || self.0.servers(&fleet)));
+        let status = status_of(&fleet, &survey, tally, pass.findings.get());
+        let servers = status.summary.replicas as usize;
+        pass.rest(rest_after_reading(servers));
+        if status != fleet.status && StatusPace::allows(pass, servers) {
+            pass.edit().status = status;
+        }
+        Ok(())
+    }
+}
+
+fn status_of(fleet: &Fleet, survey: &Survey, tally: Tally, obstacle: Option<&Obstacle>) -> FleetStatus {
+    let mut summary = Summary {
+        label_selector: format!("{}={}", keys::FLEET, fleet.name()),
+        observed_generation: fleet.metadata.generation.unwrap_or_default(),
+        conditions: fleet.status.summary.conditions.clone(),
+        ..summarize(&fleet.spec.template.spec, survey.servers())
+    };
+    let active = survey.active.as_ref();
+    let obstacle = obstacle.map(|Obstacle(reason, message)| (*reason, message.as_str()));
+    let failure = obstacle.or_else(|| active?.set.status.summary.failure());
+    let is_rolling = survey.old.iter().any(|old| !old.standing().is_retired());
+    let (in_service, replicas) = (summary.in_service(), fleet.spec.replicas);
+    let progress = format!("{in_service} of {replicas} servers are in service");
+
+    match obstacle {
+        Some((reason, message)) => summary.set_condition("Ready", false, reason, message),
+        None if is_rolling => summary.set_condition("Ready", false, "RollingOut", &progress),
+        None if in_service < replicas => summary.set_condition("Ready", false, "Waiting", &progress),
+        None => summary.set_condition("Ready", true, "AllInService", ""),
+    }
+    match failure {
+        Some((_, message)) if is_rolling => summary.set_condition("Progressing", false, "Stalled", message),
+        _ if is_rolling => summary.set_condition("Progressing", true, "RollingOut", ""),
+        _ => summary.set_condition("Progressing", false, "NoRollout", ""),
+    }
+    summary.set_failure(failure);
+    FleetStatus {
+        summary,
+        updated_replicas: active.map_or(0, |active| active.servers.len() as i32),
+        allocations: tally.total,
+        last_allocation_time: tally.latest.map(|time| time.to_string()).unwrap_or_default(),
+    }
+}
