@@ -92,7 +92,8 @@ async fn a_counter_and_a_list_start_from_zero_and_then_rest(t: &World) -> Result
     }
     t.wait_for_servers(6, |server| server.is_ready() || server.state() == "Allocated").await?;
     proxy.settled().await?;
-    let sizes = proxy.requests().into_iter().filter(|request| request.resource() == "fleets" && request.status == Some(200));
+    let sizes =
+        proxy.requests().into_iter().filter(|request| request.resource() == "fleets" && request.status == Some(200));
     let mut sizes: Vec<_> = sizes.filter_map(|request| request.body["spec"]["replicas"].as_u64()).collect();
     sizes.sort();
     assert_eq!(sizes, [2, 2, 3, 3]);
@@ -113,7 +114,8 @@ async fn a_chain_passes_over_an_inactive_schedule_and_a_failing_webhook(t: &Worl
     t.apply(&autoscaler("arena", "arena", NEVER, json!({"type": "Chain", "chain": chain}))).await?;
     let servers = t.wait_for_servers(1, Value::is_ready).await?;
     t.set_state(servers[0].name(), "Allocated").await?;
-    let scaled = t.wait_for("FleetAutoscaler", "arena", |autoscaler| autoscaler["status"]["desiredReplicas"] == 2).await?;
+    let scaled =
+        t.wait_for("FleetAutoscaler", "arena", |autoscaler| autoscaler["status"]["desiredReplicas"] == 2).await?;
     assert_eq!(scaled["status"]["lastAppliedPolicy"], "Chain:usual:Schedule");
     assert!(scaled.condition("Ready").text("/message").contains("forecast"), "{scaled}");
     assert_eq!((replicas(t, "arena").await?, webhook.reviews().len()), (json!(2), 1));
@@ -125,7 +127,10 @@ async fn a_schedule_takes_effect_when_its_time_comes(t: &World) -> Result<()> {
     let starting_in = |seconds| {
         let start = Timestamp::now() + SignedDuration::from_secs(seconds);
         let period = json!({"timezone": "Asia/Kathmandu", "startCron": "* * * * *", "duration": "5m"});
-        let policy = merged(schedule(json!({"start": start.to_string()}), buffer(2, 9)), json!({"schedule": {"activePeriod": period}}));
+        let policy = merged(
+            schedule(json!({"start": start.to_string()}), buffer(2, 9)),
+            json!({"schedule": {"activePeriod": period}}),
+        );
         autoscaler("arena", "arena", 1, policy)
     };
     t.apply(&starting_in(3600)).await?;
@@ -146,7 +151,10 @@ async fn a_webhook_is_told_of_the_fleet_and_obeyed_only_if_trusted(t: &World) ->
     t.apply(&autoscaler("arena", "arena", 1, merged(asking(&webhook, "1"), trust))).await?;
     wait_for_replicas(t, "arena", 1).await?;
     let request = webhook.reviews()[0]["request"].take();
-    assert_eq!([request.text("/name"), request.text("/namespace"), request.text("/labels/mode")], ["arena", &t.namespace, "duel"]);
+    assert_eq!(
+        [request.text("/name"), request.text("/namespace"), request.text("/labels/mode")],
+        ["arena", &t.namespace, "duel"]
+    );
     assert_eq!([&request["status"]["readyReplicas"], &request["status"]["allocatedReplicas"]], [2, 0]);
     t.scale("Fleet", "arena", 0).await?;
     wait_for_replicas(t, "arena", 1).await.map(drop)
@@ -159,7 +167,8 @@ async fn bad_webhooks_leave_the_fleet_alone_and_delay_nobody(t: &World) -> Resul
         t.apply(&autoscaler(&format!("slow-{number}"), "arena", NEVER, asking(&slow, "slow"))).await?;
     }
     eventually("fifty calls", async || (slow.reviews().len() == 50).then_some(()).context("there are fewer")).await?;
-    let faults = [("error", "500"), ("redirect", "307"), ("garbage", "is not like"), ("huge", "bytes"), ("100001", "between")];
+    let faults =
+        [("error", "500"), ("redirect", "307"), ("garbage", "is not like"), ("huge", "bytes"), ("100001", "between")];
     for (path, _) in faults {
         t.apply(&autoscaler(path, "arena", NEVER, asking(&bad, path))).await?;
     }

@@ -47,7 +47,11 @@ async fn every_example_passes_the_check_and_comes_into_service(t: &World) -> Res
     for (name, sizes) in SIZES {
         let text = read(t, name)?.replace("http://scaler.default.svc:8000/scale", &format!("{}/2", webhook.url));
         let mut objects: Vec<Value> = serde_saphyr::from_multiple(&text)?;
-        let pod = if objects[0]["kind"] == "GameServer" { "/spec/template/spec" } else { "/spec/template/spec/template/spec" };
+        let pod = if objects[0]["kind"] == "GameServer" {
+            "/spec/template/spec"
+        } else {
+            "/spec/template/spec/template/spec"
+        };
         if let Some(pod) = objects[0].pointer_mut(pod) {
             assert_eq!(pod["containers"][0]["image"], image::GAME, "{name}");
             *pod = merged(pod.take(), simulated::placement());
@@ -59,7 +63,9 @@ async fn every_example_passes_the_check_and_comes_into_service(t: &World) -> Res
             let kind = object.text("/kind");
             let is_in_service = |found: &Value| match kind {
                 "GameServer" => found.is_ready(),
-                "FleetAutoscaler" => found["status"]["ableToScale"] == true && found.condition("Ready")["reason"] != "FellBack",
+                "FleetAutoscaler" => {
+                    found["status"]["ableToScale"] == true && found.condition("Ready")["reason"] != "FellBack"
+                }
                 _ => found["status"]["routableReplicas"].as_u64().is_some_and(|count| sizes.contains(&count)),
             };
             t.wait_for(kind, object.name(), is_in_service).await.context(*name)?;
@@ -77,7 +83,9 @@ async fn play_all(t: &World, examples: &[&str], servers: usize) -> Result<Vec<St
     for server in t.wait_for_servers(servers, |server| server.is_ready() && server.is_routed()).await? {
         let mut player = eventually("the route", async || t.join(server.url()).await).await?;
         assert_eq!((player.play().await?, &*player.server), (1, server.name()));
-        urls.push(server.url().replace(server.name(), "SERVER").replace(&t.domain, "DOMAIN").trim_end_matches('/').into());
+        urls.push(
+            server.url().replace(server.name(), "SERVER").replace(&t.domain, "DOMAIN").trim_end_matches('/').into(),
+        );
     }
     Ok(urls)
 }

@@ -54,17 +54,28 @@ async fn kubectl_scales_a_fleet_that_reports_totals_and_takes_its_servers_when_d
     t.kubectl(&["wait", "fleet/arena", "--for=condition=Ready", "--timeout=120s"]).await?;
     let selector = t.get("Fleet", "arena/scale").await?["status"]["selector"].take();
     let servers = t.select("GameServer", selector.as_str().context("there is no selector")?).await?;
-    assert_eq!((selector, servers.iter().filter(|server| server.is_ready()).count()), (json!("agones.dev/fleet=arena"), 3));
+    assert_eq!(
+        (selector, servers.iter().filter(|server| server.is_ready()).count()),
+        (json!("agones.dev/fleet=arena"), 3)
+    );
 
     t.set_state(servers[0].name(), "Allocated").await?;
     t.patch("GameServer", servers[2].name(), json!({"status": {"lists": {"players": {"values": ["a"]}}}})).await?;
     let status = wait_for_fleet(t, |fleet| fleet["status"]["lists"]["players"]["count"] == 1).await?["status"].take();
-    assert_eq!(status["counters"]["rooms"], json!({"count": 3, "capacity": 12, "allocatedCount": 1, "allocatedCapacity": 4}));
+    assert_eq!(
+        status["counters"]["rooms"],
+        json!({"count": 3, "capacity": 12, "allocatedCount": 1, "allocatedCapacity": 4})
+    );
     assert_eq!(["allocatedReplicas", "routableReplicas", "allocations"].map(|field| &status[field]), [1, 2, 1]);
 
     // By age and name the other would go.
     let fullest_first = json!([{"type": "List", "key": "players", "order": "Ascending"}]);
-    t.patch("Fleet", "arena", json!({"spec": {"replicas": 2, "scheduling": "Distributed", "priorities": fullest_first}})).await?;
+    t.patch(
+        "Fleet",
+        "arena",
+        json!({"spec": {"replicas": 2, "scheduling": "Distributed", "priorities": fullest_first}}),
+    )
+    .await?;
     assert_eq!(names(&t.wait_for_servers(2, |_| true).await?), names(&servers[..2]));
 
     t.delete("Fleet", "arena").await?;
@@ -85,7 +96,8 @@ async fn a_rolling_update_keeps_its_bounds_and_spares_taken_servers(t: &World) -
     label(t, &old[3], "stadion.dev/deletion-priority", "9").await?;
     wait_for_fleet(t, |fleet| fleet["status"]["maintainingReplicas"] == 1).await?;
 
-    let (mut changes, mut present, mut removed) = (t.watch("GameServer").await?, std::collections::HashMap::new(), Vec::new());
+    let (mut changes, mut present, mut removed) =
+        (t.watch("GameServer").await?, std::collections::HashMap::new(), Vec::new());
     while present.len() < 7 {
         let (server, _) = changes.next().await.context("the watch ended")?;
         present.insert(server.name().to_owned(), server);
@@ -105,7 +117,8 @@ async fn a_rolling_update_keeps_its_bounds_and_spares_taken_servers(t: &World) -
     assert_eq!(removed.len(), 4);
     assert!(names(&removed[..2]).contains(&old[6].name()), "the highest update priority went late");
     t.wait_for("GameServer", old[0].name(), |server| server.label("outdated").is_some()).await?;
-    wait_for_fleet(t, |fleet| fleet.condition("Ready")["status"] == "True" && fleet["status"]["updatedReplicas"] == 4).await?;
+    wait_for_fleet(t, |fleet| fleet.condition("Ready")["status"] == "True" && fleet["status"]["updatedReplicas"] == 4)
+        .await?;
 
     for server in &old[..3] {
         t.delete("GameServer", server.name()).await?;
@@ -120,7 +133,8 @@ async fn recreate_removes_the_old_servers_without_waiting_for_new_ones(t: &World
     let old = t.wait_for_servers(3, Value::is_ready).await?;
     t.set_state(old[0].name(), "Allocated").await?;
     t.apply(&merged(version("2").behaving(&["--never-ready"]).fleet("arena", 3), recreate)).await?;
-    let servers = t.wait_for_servers(3, |server| server.label("version") == Some("2") || server.name() == old[0].name()).await?;
+    let servers =
+        t.wait_for_servers(3, |server| server.label("version") == Some("2") || server.name() == old[0].name()).await?;
     assert_eq!(servers.iter().filter(|server| server.state() == "Allocated").count(), 1);
     Ok(())
 }
@@ -132,7 +146,8 @@ async fn a_stalled_rollout_says_why_keeps_the_old_servers_and_can_be_undone(t: &
     let stalls_with = async |server: Server, reason: &str| {
         t.apply(&server.fleet("arena", 4)).await?;
         wait_for_fleet(t, |fleet| {
-            fleet.condition("Progressing")["reason"] == "Stalled" && fleet.condition("ReplicaFailure")["reason"] == reason
+            fleet.condition("Progressing")["reason"] == "Stalled"
+                && fleet.condition("ReplicaFailure")["reason"] == reason
         })
         .await
     };
@@ -156,8 +171,7 @@ async fn a_fleet_that_agones_left_is_taken_over_with_no_rollout(t: &World) -> Re
     let mut set = with_cpu(json!("500m")).spec(go_spec).set("arena-x7k2p", 2);
     set["spec"]["template"]["metadata"]["creationTimestamp"] = Value::Null;
     set["metadata"]["labels"] = json!({"agones.dev/fleet": "arena"});
-    set["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "agones.dev/v1", "kind": "Fleet", "name": "arena", "uid": fleet.uid(), "controller": true}]);
+    set["metadata"]["ownerReferences"] = json!([{"apiVersion": "agones.dev/v1", "kind": "Fleet", "name": "arena", "uid": fleet.uid(), "controller": true}]);
     t.create(&set).await?;
     t.create(&merged(set, json!({"metadata": {"name": "arena-duplicate"}, "spec": {"replicas": 0}}))).await?;
 
@@ -193,7 +207,8 @@ async fn allocations_are_counted_once_across_a_restart(t: &World) -> Result<()> 
     let servers = t.wait_for_servers(3, Value::is_ready).await?;
     let allocate = async |index: usize| {
         let metadata = json!({"annotations": {"agones.dev/last-allocated": Timestamp::now().to_string()}});
-        t.patch("GameServer", servers[index].name(), json!({"metadata": metadata, "status": {"state": "Allocated"}})).await
+        t.patch("GameServer", servers[index].name(), json!({"metadata": metadata, "status": {"state": "Allocated"}}))
+            .await
     };
     allocate(0).await?;
     allocate(0).await?;
@@ -203,7 +218,9 @@ async fn allocations_are_counted_once_across_a_restart(t: &World) -> Result<()> 
     let _successor = t.controller(&[]).await?;
     wait_for_fleet(t, |fleet| fleet["status"]["allocations"] == 3).await?;
     allocate(2).await?;
-    wait_for_fleet(t, |fleet| fleet["status"]["allocatedReplicas"] == 3 && fleet["status"]["allocations"] == 4).await.map(drop)
+    wait_for_fleet(t, |fleet| fleet["status"]["allocatedReplicas"] == 3 && fleet["status"]["allocations"] == 4)
+        .await
+        .map(drop)
 }
 
 async fn an_invalid_fleet_says_why_and_changes_nothing(t: &World) -> Result<()> {
@@ -226,7 +243,9 @@ async fn only_a_server_that_is_unroutable_by_itself_is_replaced(t: &World) -> Re
     let routed = Server::simulated().domain_route(&t.domain).annotation("octops.io/ingress-class-name", "unserved");
     t.apply(&Server::simulated().annotation("octops.io/gameserver-ingress-mode", "domain").fleet("broken", 2)).await?;
     t.apply(&routed.fleet("arena", 3)).await?;
-    let before = t.wait_for_servers(5, |server| server.is_ready() && (server.is_routed() || server.name().starts_with("broken"))).await?;
+    let before = t
+        .wait_for_servers(5, |server| server.is_ready() && (server.is_routed() || server.name().starts_with("broken")))
+        .await?;
     label(t, &before[0], "stadion.dev/network-disabled", "true").await?;
     t.wait_for("GameServer", before[0].name(), |server| !server.is_routed()).await?;
     let unready = json!({"conditions": [{"type": "Ready", "status": "False"}], "containerStatuses": null});

@@ -5,9 +5,12 @@ mod support;
 
 mod admission;
 mod adoption;
+mod autoscalers;
 mod check;
 mod cluster;
 mod companion;
+mod examples;
+mod fleets;
 mod healing;
 mod lifecycle;
 mod manifests;
@@ -24,8 +27,11 @@ fn main() -> std::process::ExitCode {
     let topics = [
         admission::tests(),
         check::tests(),
+        autoscalers::tests(),
         cluster::tests(),
         companion::tests(),
+        examples::tests(),
+        fleets::tests(),
         healing::tests(),
         lifecycle::tests(),
         manifests::tests(),

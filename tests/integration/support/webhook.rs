@@ -37,8 +37,10 @@ impl Webhook {
         let identity = t.cluster.layout.authority()?.issue(&["127.0.0.1"])?;
         let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?];
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
-        Self::serve(Some(Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key)?).into()))
-            .await
+        #[allow(deprecated, reason = "kube's client uses the same provider")]
+        let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()?;
+        Self::serve(Some(Arc::new(tls.with_no_client_auth().with_single_cert(chain, key)?).into())).await
     }
 
     /// What it has been sent.
