@@ -70,7 +70,8 @@ pub fn target(
         if sum.free >= buffer && sum.capacity >= min {
             break;
         }
-        if sum.plus(1, own).capacity > max {
+        // A server that has outgrown the maximum stays if a fresh one would only be made in its place.
+        if sum.capacity + i128::from(own.capacity.min(fresh.capacity)) > max {
             return Ok(Target { replicas: Some(sum.servers.max(1) as i32), is_limited: true });
         }
         is_limited = sum.free >= buffer;
