@@ -1,0 +1,127 @@
+//! The floor: the writes that a routed server cannot do without, sent with no decision between them.
+
+use std::{collections::HashMap, time::Instant};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use stadion_cluster::{Cluster, GATEWAY_DOMAIN, Kube, simulated};
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::{
+    fleets::{Load, fleet, start_controller, template},
+    measure::{Observer, report_time, report_writes, text, writes},
+};
+
+pub async fn run(cluster: &Cluster, load: &Load) -> Result<()> {
+    let kube = &cluster.kube;
+    let (server, pod) = specimens(cluster).await?;
+    let floor = Floor {
+        kube,
+        server,
+        pod,
+        is_direct: load.endpoints == "direct",
+        creating: Semaphore::new(16),
+        waiting: Mutex::default(),
+    };
+    let (observer, changes) =
+        (Observer::start(kube).await?, stream::select(kube.watch("Pod").await?, kube.watch("GameServer").await?));
+    let (writes_before, began) = (writes(kube).await?, Instant::now());
+    let work = stream::iter(0..load.servers).map(|number| floor.bring_up(number)).buffer_unordered(load.servers);
+    tokio::select! {
+        () = changes.for_each(async |(object, _)| floor.announce(object)) => anyhow::bail!("a watch ended"),
+        done = work.try_collect::<()>() => done?,
+    }
+    observer.until(|census| census.are_routable(load.servers)).await?;
+    report_time(&format!("0 to {} routable servers", load.servers), began.elapsed());
+    report_writes(kube, writes_before, load.servers).await
+}
+
+/// A server and a pod as Stadion makes them, since the size of an object drives the API server's cost.
+async fn specimens(cluster: &Cluster) -> Result<(Value, Value)> {
+    let (kube, _controller) = (&cluster.kube, start_controller(cluster, &[]).await?);
+    let mut unrouted = template(simulated::placement(), "game:1");
+    unrouted["metadata"] = json!({});
+    kube.create(&fleet("default", "specimen", 1, &unrouted)).await?;
+    let mut pod =
+        stadion_cluster::eventually("a pod", async || kube.list("Pod").await?.pop().context("there is none")).await?;
+    let name = text(&pod, "/metadata/name").to_owned();
+    let mut server = kube.get("GameServer", &name).await?;
+    kube.delete("Fleet", "specimen").await?;
+    kube.wait_until_gone("GameServer", &name).await?;
+    pod["spec"]["nodeName"].take();
+    Ok((server["spec"].take(), pod["spec"].take()))
+}
+
+struct Floor<'a> {
+    kube: &'a Kube,
+    server: Value,
+    pod: Value,
+    is_direct: bool,
+    creating: Semaphore,
+    /// By kind and name.
+    waiting: Mutex<HashMap<(String, String), oneshot::Sender<Value>>>,
+}
+
+impl Floor<'_> {
+    fn expect(&self, kind: &str, name: &str) -> oneshot::Receiver<Value> {
+        let (sender, receiver) = oneshot::channel();
+        self.waiting.lock().insert((kind.into(), name.into()), sender);
+        receiver
+    }
+
+    /// Passes on a pod that has an address, and a server whose game has called Ready.
+    fn announce(&self, object: Value) {
+        if object["status"]["podIP"].is_string() || object["status"]["state"] == "RequestReady" {
+            let waiter =
+                self.waiting.lock().remove(&(text(&object, "/kind").into(), text(&object, "/metadata/name").into()));
+            waiter.map(|waiter| waiter.send(object));
+        }
+    }
+
+    async fn bring_up(&self, number: usize) -> Result<()> {
+        let (kube, name, port) = (self.kube, format!("arena-abcde-{number:05}"), 7000 + number % 1000);
+        let (has_address, is_ready) = (self.expect("Pod", &name), self.expect("GameServer", &name));
+        let object = |api_version, kind, metadata: &Value, mut body: Value| {
+            json_patch::merge(&mut body, &json!({"apiVersion": api_version, "kind": kind, "metadata": metadata}));
+            body
+        };
+
+        let turn = self.creating.acquire().await?;
+        let mut metadata = template(json!({}), "")["metadata"].take();
+        metadata["name"] = json!(name);
+        let body = json!({"spec": self.server, "status": {"state": "Creating"}});
+        let server = kube.create(&object("agones.dev/v1", "GameServer", &metadata, body)).await?;
+        let owner = json!({"apiVersion": "agones.dev/v1", "kind": "GameServer", "name": name, "uid": server["metadata"]["uid"], "controller": true});
+        let labels = json!({"agones.dev/gameserver": name, "agones.dev/role": "gameserver"});
+        let metadata = json!({"name": name, "labels": labels, "ownerReferences": [owner]});
+        let mut pod = object("v1", "Pod", &metadata, json!({"spec": self.pod}));
+        pod["spec"]["containers"][0]["ports"][0]["hostPort"] = json!(port);
+        kube.create(&pod).await?;
+        drop(turn);
+
+        let pod = has_address.await?;
+        let status =
+            json!({"state": "Scheduled", "address": pod["status"]["hostIP"], "ports": [{"name": "web", "port": port}]});
+        kube.patch("GameServer", &name, json!({"status": status})).await?;
+        let selector = (!self.is_direct).then(|| json!({"agones.dev/gameserver": name}));
+        let service = json!({"clusterIP": "None", "selector": selector, "ports": [{"name": "web", "port": port, "targetPort": 7654}]});
+        kube.create(&object("v1", "Service", &metadata, json!({"spec": service}))).await?;
+        if self.is_direct {
+            let slice = json!({
+                "metadata": {"labels": {"kubernetes.io/service-name": name}},
+                "addressType": "IPv4", "ports": [{"name": "web", "port": 7654}], "endpoints": [{"addresses": [pod["status"]["podIP"]]}],
+            });
+            kube.create(&object("discovery.k8s.io/v1", "EndpointSlice", &metadata, slice)).await?;
+        }
+        let path = json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": port}}}});
+        let ingress = json!({"ingressClassName": "bench", "rules": [{"host": format!("{name}.{GATEWAY_DOMAIN}"), "http": {"paths": [path]}}]});
+        kube.create(&object("networking.k8s.io/v1", "Ingress", &metadata, json!({"spec": ingress}))).await?;
+
+        is_ready.await?;
+        let ready =
+            json!({"metadata": {"annotations": {"octops.io/ingress-ready": "true"}}, "status": {"state": "Ready"}});
+        kube.patch("GameServer", &name, ready).await.map(drop)
+    }
+}

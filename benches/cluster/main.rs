@@ -1,0 +1,69 @@
+//! `cargo bench`: Stadion on the test cluster, beside the floor. `docs/performance.md` explains the figures.
+
+mod allocation;
+mod files;
+mod fleets;
+mod floor;
+mod measure;
+mod pods;
+
+use std::{env, process::Command};
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use stadion_cluster::{Cluster, Settings};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo bench --")]
+struct Arguments {
+    /// With none, each runs with its defaults, in a fresh cluster.
+    #[command(subcommand)]
+    scenario: Option<Scenario>,
+    /// Cargo passes this.
+    #[arg(long, hide = true, global = true)]
+    bench: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Scenario {
+    /// Send only the writes that a routed server cannot do without, with no controller.
+    Floor(fleets::Load),
+    /// Scale up, allocate, repair, restart and delete, on simulated nodes.
+    Fleets(fleets::Plan),
+    /// Start real pods, and call the SDK in one.
+    Pods {
+        #[arg(long, default_value_t = 40)]
+        servers: usize,
+    },
+    /// Run `stadion check` on many files.
+    Files {
+        #[arg(long, default_value_t = 1000)]
+        files: usize,
+    },
+}
+
+const STANDARD: [&str; 6] =
+    ["floor", "fleets", "floor --endpoints=direct", "fleets --endpoints=direct", "pods", "files"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let Some(scenario) = Arguments::parse().scenario else {
+        for scenario in STANDARD {
+            println!("\n== {scenario}");
+            ensure!(
+                Command::new(env::current_exe()?).args(scenario.split(' ')).status()?.success(),
+                "{scenario} failed"
+            );
+        }
+        return Ok(());
+    };
+    let cluster = async |simulated_nodes| {
+        Cluster::enter(&Settings { stock_limits: true, release: true, simulated_nodes, ..Settings::default() }).await
+    };
+    match scenario {
+        Scenario::Floor(load) => floor::run(&cluster(load.nodes()?).await?, &load).await,
+        Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
+        Scenario::Pods { servers } => pods::run(&cluster(0).await?, servers).await,
+        Scenario::Files { files } => files::run(files),
+    }
+}
