@@ -77,7 +77,9 @@ async fn listen(options: &Options, sdk: &Sdk) -> anyhow::Result<u16> {
     let http = Listener::bind(options.address, options.http_port, "--http-port").await?;
     let is_in_pod = !options.is_local() && options.kubeconfig.is_none();
     let probed_on = if is_in_pod { Interface::All } else { options.address };
-    let health = Listener::bind(probed_on, options.health_port, "--health-port").await?;
+    // Several local sidecars may share a machine, and nothing probes them.
+    let health_port = options.health_port.unwrap_or(if is_in_pod { DEFAULT_HEALTH_PORT } else { 0 });
+    let health = Listener::bind(probed_on, health_port, "--health-port").await?;
     tracing::info!(grpc = grpc.port, http = http.port, health = health.port, "listening");
 
     let mut for_game = rest::router(sdk.clone());

@@ -29,9 +29,9 @@ pub struct Options {
     pub grpc_port: u16,
     #[arg(long, env, default_value_t = DEFAULT_HTTP_PORT)]
     pub http_port: u16,
-    /// Serves /healthz: on all interfaces in a pod, else on --address
-    #[arg(long, env, default_value_t = DEFAULT_HEALTH_PORT)]
-    pub health_port: u16,
+    /// Serves /healthz: on all interfaces in a pod, else on --address [default: 9359 in a pod, else any free port]
+    #[arg(long, env)]
+    pub health_port: Option<u16>,
     /// Also serve PlayFab's GSDK, and write its configuration under this folder
     #[arg(long, value_name = "FOLDER")]
     pub gsdk: Option<PathBuf>,

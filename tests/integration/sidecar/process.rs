@@ -26,7 +26,7 @@ impl Sidecar {
     pub async fn start(flags: &[&str]) -> Result<Self> {
         let log = NamedTempFile::new()?;
         let mut command = Command::new(env!("CARGO_BIN_EXE_stadion"));
-        command.env_clear().args(["sidecar", "--grpc-port=0", "--http-port=0", "--health-port=0"]).args(flags);
+        command.env_clear().args(["sidecar", "--grpc-port=0", "--http-port=0"]).args(flags);
         let process = command.stderr(log.reopen()?).spawn()?;
         let unknown = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         let mut sidecar = Self { grpc: unknown, http: unknown, health: unknown, process, log };
