@@ -2,9 +2,9 @@
 
 use prost::Message;
 
-const PROTO_FOLDERS: &[&str] = &["src/sidecar/proto"];
-const PROTO_FILES: &[&str] = &["sdk.proto", "beta.proto"];
-const PACKAGES: &[&str] = &[".agones"];
+const PROTO_FOLDERS: &[&str] = &["src/sidecar/proto", "src/allocation/proto"];
+const PROTO_FILES: &[&str] = &["sdk.proto", "beta.proto", "allocation.proto"];
+const PACKAGES: &[&str] = &[".agones", ".allocation"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     for folder in PROTO_FOLDERS {

@@ -2014,6 +2014,11 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [stadion]
     verbs: [list, watch, update]
+  # Allocation
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1.allocation.agones.dev]
+    verbs: [list, watch, update]
 ---
 # Source: stadion/templates/rbac.yaml
 # For sidecars. The controller binds it in each namespace that has servers.
@@ -2056,6 +2061,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
+  # Each session has one.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch, create]
@@ -2063,6 +2072,24 @@ rules:
     resources: [secrets]
     resourceNames: [stadion-tls]
     verbs: [update]
+---
+# Source: stadion/templates/allocation.yaml
+# To read the certificate authority by which the API server is recognised.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stadion-authentication-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: stadion
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+  - kind: ServiceAccount
+    name: stadion
+    namespace: stadion-system
 ---
 # Source: stadion/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2096,6 +2123,26 @@ spec:
     - name: webhooks
       port: 443
       targetPort: webhooks
+    - name: allocation-api
+      port: 9444
+      targetPort: allocation-api
+---
+# Source: stadion/templates/allocation.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: stadion-allocator
+  namespace: stadion-system
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: stadion
+  ports:
+    - name: allocator
+      port: 443
+      targetPort: allocator
 ---
 # Source: stadion/templates/deployment.yaml
 apiVersion: apps/v1
@@ -2130,6 +2177,8 @@ spec:
             - controller
             - "--sidecar-image=stadion:0.1.0"
             - --webhook-addrs=:9443
+            - --allocation-api-addrs=:9444
+            - --allocator-addrs=:8443
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
           env:
@@ -2148,6 +2197,15 @@ spec:
               containerPort: 8081
             - name: webhooks
               containerPort: 9443
+            - name: allocation-api
+              containerPort: 9444
+            - name: allocator
+              containerPort: 8443
+          # Calls keep coming until every proxy has heard that the pod is ending.
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
           readinessProbe:
             httpGet:
               path: /readyz
@@ -2169,6 +2227,24 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+---
+# Source: stadion/templates/allocation.yaml
+# Stadion fills in the caBundle.
+apiVersion: apiregistration.k8s.io/v1
+kind: APIService
+metadata:
+  name: v1.allocation.agones.dev
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  group: allocation.agones.dev
+  version: v1
+  groupPriorityMinimum: 1000
+  versionPriority: 15
+  service:
+    name: stadion
+    namespace: stadion-system
+    port: 9444
 ---
 # Source: stadion/templates/admission.yaml
 # Stadion fills in each caBundle. While it is down these are skipped, and the controller then reports what is wrong.

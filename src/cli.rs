@@ -3,6 +3,7 @@
 mod check;
 mod controller;
 mod endpoints;
+mod serving;
 mod status;
 
 use std::process::ExitCode;

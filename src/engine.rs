@@ -11,6 +11,7 @@ pub mod client;
 mod cluster;
 mod controller;
 mod events;
+pub mod gateway;
 mod index;
 mod key;
 pub mod leader;

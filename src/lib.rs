@@ -1,6 +1,7 @@
 //! Stadion runs dedicated game servers on Kubernetes and gives each its own URL.
 
 pub mod admission;
+pub mod allocation;
 pub mod api;
 pub mod autoscaler;
 pub mod cli;

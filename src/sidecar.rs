@@ -9,7 +9,6 @@ mod change;
 mod cluster;
 mod conformance;
 mod counters;
-pub mod gateway;
 mod grpc;
 pub mod gsdk;
 mod health;

@@ -10,6 +10,14 @@ companion: false
 
 replicas: 1
 
+# The allocator service. It refuses every client until the Secrets allocator-tls and allocator-client-ca exist.
+allocator:
+  serviceType: ClusterIP
+  serviceAnnotations: {}
+  # Either of these lets anyone who can reach the Service allocate.
+  disableMTLS: false
+  disableTLS: false
+
 # Further flags for `stadion controller`.
 extraArgs: []
 

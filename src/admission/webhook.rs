@@ -81,13 +81,12 @@ async fn validate(State(shared): State<Shared>, Json(Review { request }): Json<R
 
 fn refusal(request: &Request, errors: &Problems) -> Value {
     let (GroupKind { group, kind }, name) = (&request.kind, &request.object["metadata"]["name"]);
-    let cause =
-        |problem: &Problem| json!({"reason": "FieldValueInvalid", "field": problem.field, "message": problem.message});
+    let causes = Vec::from_iter(errors.0.iter().map(Problem::as_cause));
     json!({
         "status": "Failure",
         "code": 422,
         "reason": "Invalid",
         "message": format!("{kind}.{group} {name} is invalid: {errors}"),
-        "details": {"name": name, "group": group, "kind": kind, "causes": Vec::from_iter(errors.0.iter().map(cause))},
+        "details": {"name": name, "group": group, "kind": kind, "causes": causes},
     })
 }

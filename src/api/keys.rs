@@ -66,6 +66,12 @@ pub const BUILD_ID: &str = "stadion.dev/build-id";
 pub const SESSION_ID: &str = "stadion.dev/session-id";
 pub const SESSION_COOKIE: &str = "stadion.dev/session-cookie";
 pub const INITIAL_PLAYERS: &str = "stadion.dev/initial-players";
+/// The annotations that describe a session. A request may set these.
+pub const SESSION: &[&str] = &[SESSION_ID, SESSION_COOKIE, INITIAL_PLAYERS];
+/// Digests of the sessions that a server holds.
+pub const SESSIONS: &str = "stadion.dev/sessions";
+/// Marks the last allocation that each replica wrote.
+pub const ALLOCATION_WRITES: &str = "stadion.dev/allocation-writes";
 
 // Stadion's keys: operations.
 pub const OPS_STATE: &str = "stadion.dev/ops-state";
@@ -114,6 +120,8 @@ pub const ANNOTATIONS: &[&str] = &[
     SESSION_ID,
     SESSION_COOKIE,
     INITIAL_PLAYERS,
+    SESSIONS,
+    ALLOCATION_WRITES,
 ];
 /// Likewise its labels.
 pub const LABELS: &[&str] = &[ROUTABLE, BUILD_ID, OPS_STATE, DELETION_PRIORITY, UPDATE_PRIORITY, NETWORK_DISABLED];

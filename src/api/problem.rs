@@ -11,6 +11,13 @@ pub struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    /// As one of the `details.causes` of a Status.
+    pub fn as_cause(&self) -> Value {
+        serde_json::json!({"reason": "FieldValueInvalid", "field": self.field, "message": self.message})
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: {}", self.field, self.message)

@@ -6,18 +6,21 @@ use futures::{
     FutureExt,
     future::{OptionFuture, join_all},
 };
-use rustls::server::NoClientAuth;
 use tokio::sync::watch;
 use tracing::{Level, info};
 
-use super::endpoints;
+use super::{
+    endpoints,
+    serving::{self, Serving},
+};
 use crate::{
-    admission::{self, Surroundings},
+    admission::Surroundings,
+    allocation::{Allocator, EndSessions},
     api::{GameServer, Meta, State, names},
     autoscaler,
     engine::{
         Cluster, Controller, Key, Lane, Queue, Running, Sender, Store, Watch,
-        certificate::{Caller, Certificate},
+        certificate::Certificate,
         client,
         leader::{Elector, Term},
         process::{self, LogFormat},
@@ -52,15 +55,14 @@ pub struct Options {
     /// Where /metrics is served
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
     metrics_addrs: Address,
-    /// Where the admission webhooks are served [default: nowhere]
-    #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
-    webhook_addrs: Option<Address>,
     /// How to write the log
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
     /// Log details
     #[arg(long, num_args = 0..=1, default_value = "false", default_missing_value = "true", require_equals = true, value_name = "BOOL")]
     verbose: Option<bool>,
+    #[command(flatten, next_help_heading = "Admission and allocation")]
+    serving: serving::Options,
     #[command(flatten, next_help_heading = "Routes")]
     routes: routes::Options,
     #[command(flatten, next_help_heading = "Game servers")]
@@ -95,20 +97,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let sender = Sender::new(client, options.dry_run);
 
     let mut cluster = Cluster::new(sender.clone(), options.namespaces.clone());
-    let Wiring { controllers, surroundings } = wire(&mut cluster, &options)?;
+    let Wiring { controllers, surroundings, allocator } = wire(&mut cluster, &options, &home)?;
     cluster.check_access().await?;
     let synced = cluster.synced().shared();
 
     let (stop, stopping) = watch::channel(false);
     let stopped = async move { drop(stopping.clone().wait_for(|stop| *stop).await) }.shared();
-    let (mut servers, mut certificate) = (Vec::new(), None);
-    if let Some(address) = &options.webhook_addrs {
-        let callers =
-            [Caller::MutatingWebhooks, Caller::ValidatingWebhooks].map(|caller| caller(admission::CONFIGURATION));
-        let certificate = certificate.insert(Certificate::new(sender.client().clone(), &home, callers.into()));
-        let (tls, router) = (certificate.tls(Arc::new(NoClientAuth)), admission::router(surroundings, sender.clone()));
-        servers.push(server::serve(address.listen("webhooks").await?, Some(tls), router, stopped.clone()));
-    }
+    let Serving { listeners, certificate } =
+        serving::listen(&options.serving, &sender, &home, surroundings, allocator).await?;
+    let serve = |(listener, tls, router)| server::serve(listener, tls, router, stopped.clone());
+    let mut servers = Vec::from_iter(listeners.into_iter().map(serve));
     let trusted = OptionFuture::from(certificate.as_ref().map(Certificate::trusted));
     let health = endpoints::health(&controllers, synced.clone().then(|()| trusted).map(drop));
     servers.push(server::serve(options.health_probe_addrs.listen("health").await?, None, health, stopped));
@@ -166,9 +164,10 @@ async fn lead_when_elected(
 struct Wiring {
     controllers: Vec<Box<dyn Running>>,
     surroundings: Surroundings,
+    allocator: Option<Arc<Allocator>>,
 }
 
-fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
+fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<Wiring> {
     let server_writes: &[_] = if options.companion { &["patch"] } else { &["create", "patch", "delete"] };
     let servers: Store<GameServer> = cluster.store(Watch { writes: server_writes, ..Default::default() });
     let cache = servers.clone();
@@ -177,7 +176,11 @@ fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
     let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone());
     if options.companion {
         let controller = Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers());
-        return Ok(Wiring { controllers: vec![Box::new(controller)], surroundings: Surroundings::default() });
+        return Ok(Wiring {
+            controllers: vec![Box::new(controller)],
+            surroundings: Surroundings::default(),
+            allocator: None,
+        });
     }
 
     let lifecycle = Lifecycle::new(cluster, servers.clone(), pods, options.lifecycle.clone())?;
@@ -186,16 +189,20 @@ fn wire(cluster: &mut Cluster, options: &Options) -> anyhow::Result<Wiring> {
     let fleets = Fleets::new(cluster, sets.clone());
     let mut reconcilers = lifecycle.reconcilers(routes.reconcilers());
     reconcilers.push(sets.orphan_removal(&queue));
+    reconcilers.push(Box::new(EndSessions));
+    let allocator =
+        options.serving.allocation.is_served().then(|| Allocator::new(cluster, servers.clone(), &sets.store, home));
     let (policy, ports, classes) = (options.routes.policy.clone(), lifecycle.ports.clone(), routes.classes.clone());
     let surroundings = Surroundings { policy, ports: Some(ports), classes: Some(classes) };
-    let controllers: Vec<Box<dyn Running>> = vec![
+    let mut controllers: Vec<Box<dyn Running>> = vec![
         Box::new(Controller::new(servers, queue, cluster.events.clone(), reconcilers)),
         Box::new(lifecycle.adoption_controller(cluster)),
         Box::new(sets.controller(cluster, fleets.orphan_removal())),
         Box::new(fleets.controller(cluster)),
         Box::new(autoscaler::controller(cluster, fleets)),
     ];
-    Ok(Wiring { controllers, surroundings })
+    controllers.extend(allocator.as_ref().map(|allocator| allocator.controller(cluster.events.clone())));
+    Ok(Wiring { controllers, surroundings, allocator })
 }
 
 fn lane_of(server: &GameServer) -> Lane {

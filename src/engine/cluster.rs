@@ -21,7 +21,7 @@ pub struct Cluster {
     pub sender: Sender,
     pub events: Events,
     /// Empty for all.
-    namespaces: Vec<String>,
+    pub namespaces: Vec<String>,
     feeds: Vec<Arc<Feed>>,
     tasks: Vec<BoxFuture<'static, anyhow::Result<()>>>,
 }
@@ -41,7 +41,11 @@ impl Cluster {
         let is_cluster_wide = self.namespaces.is_empty()
             || watch.everywhere
             || TypeId::of::<K::Scope>() == TypeId::of::<ClusterResourceScope>();
-        let scopes = if is_cluster_wide { vec![String::new()] } else { self.namespaces.clone() };
+        let scopes = match &watch.only_in {
+            Some(namespace) => vec![namespace.clone()],
+            None if is_cluster_wide => vec![String::new()],
+            None => self.namespaces.clone(),
+        };
         let store = Store::new(self.sender.clone(), watch, scopes, trim);
         for scope_index in 0..store.feed.scopes.len() {
             let (sender, events) = (self.sender.clone(), self.events.clone());

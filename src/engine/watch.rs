@@ -45,6 +45,8 @@ pub struct Watch {
     pub need: Need,
     /// Watch every namespace, even when the controller is confined to some.
     pub everywhere: bool,
+    /// Watch this namespace alone, whichever the controller acts in.
+    pub only_in: Option<String>,
     /// The verbs that we need beyond reading, checked at start.
     pub writes: &'static [&'static str],
 }

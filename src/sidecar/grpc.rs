@@ -4,10 +4,10 @@ use axum::{Router, body::Body, routing::any};
 use tonic::service::Routes;
 
 use super::{
-    gateway::MAX_REQUEST_BYTES,
     proto::{beta, stable},
     sdk::{Sdk, player_tracking},
 };
+use crate::engine::gateway::MAX_REQUEST_BYTES;
 
 pub fn router(sdk: Sdk) -> Router {
     Routes::new(stable::sdk_server::SdkServer::new(sdk.clone()).max_decoding_message_size(MAX_REQUEST_BYTES))

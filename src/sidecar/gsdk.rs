@@ -17,11 +17,13 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     change::{Change, Transition},
-    gateway::{Failure, Fields},
     health::Pings,
     store::Store,
 };
-use crate::api::{self, GameServer, Meta, keys, text_enum};
+use crate::{
+    api::{self, GameServer, Meta, keys, text_enum},
+    engine::gateway::{Failure, Fields},
+};
 
 /// On the health port: succeeds once the configuration file is there.
 pub const CONFIGURED_PATH: &str = "/gsdk/configured";

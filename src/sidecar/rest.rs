@@ -18,13 +18,13 @@ use serde_json::{Value, json};
 use tonic::{Request, Status};
 
 use super::{
-    gateway::{Failure, Fields},
     proto::{
         beta::{self, sdk_server::Sdk as _},
         stable::{self, Empty, sdk_server::Sdk as _},
     },
     sdk::{Reply, Sdk, player_tracking},
 };
+use crate::engine::gateway::{Failure, Fields};
 
 /// The most that is kept of what a client streams to us: a ping, or a WebSocket message.
 const STREAM_BUFFER_BYTES: usize = 4096;

@@ -5,6 +5,7 @@ mod support;
 
 mod admission;
 mod adoption;
+mod allocation;
 mod autoscalers;
 mod check;
 mod cluster;
@@ -26,6 +27,7 @@ mod traffic;
 fn main() -> std::process::ExitCode {
     let topics = [
         admission::tests(),
+        allocation::tests(),
         check::tests(),
         autoscalers::tests(),
         cluster::tests(),

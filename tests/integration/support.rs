@@ -26,7 +26,7 @@ pub mod prelude {
 
     pub use super::{
         api_proxy::{ApiProxy, ApiRequest, Fault},
-        network::{Puppet, Reply, http},
+        network::{Puppet, Reply, http, https},
         servers::{Object, Server, merged},
         webhook::Webhook,
         world::World,

@@ -13,6 +13,9 @@ spec:
     - name: webhooks
       port: 443
       targetPort: webhooks
+    - name: allocation-api
+      port: 9444
+      targetPort: allocation-api
 {{- range $kind, $path := dict "Mutating" "mutate" "Validating" "validate" }}
 ---
 # Stadion fills in each caBundle. While it is down these are skipped, and the controller then reports what is wrong.

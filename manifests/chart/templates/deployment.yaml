@@ -33,6 +33,14 @@ spec:
             {{- else }}
             - {{ printf "--sidecar-image=%s" (include "stadion.image" .) | quote }}
             - --webhook-addrs=:9443
+            - --allocation-api-addrs=:9444
+            - --allocator-addrs=:8443
+            {{- if .Values.allocator.disableMTLS }}
+            - --disable-mtls
+            {{- end }}
+            {{- if .Values.allocator.disableTLS }}
+            - --disable-tls
+            {{- end }}
             {{- end }}
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
@@ -56,6 +64,15 @@ spec:
             {{- if not .Values.companion }}
             - name: webhooks
               containerPort: 9443
+            - name: allocation-api
+              containerPort: 9444
+            - name: allocator
+              containerPort: 8443
+          # Calls keep coming until every proxy has heard that the pod is ending.
+          lifecycle:
+            preStop:
+              sleep:
+                seconds: 5
             {{- end }}
           readinessProbe:
             httpGet:

@@ -114,6 +114,11 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [stadion]
     verbs: [list, watch, update]
+  # Allocation
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1.allocation.agones.dev]
+    verbs: [list, watch, update]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -143,6 +148,10 @@ rules:
     resources: [leases]
     verbs: [get, list, watch, create, update]
   {{- if not .Values.companion }}
+  # Each session has one.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [patch, delete]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch, create]

@@ -20,7 +20,7 @@ pub struct Identity {
 }
 
 impl Identity {
-    fn authority(name: &str) -> Result<Self> {
+    pub fn authority(name: &str) -> Result<Self> {
         let (mut params, key) = (CertificateParams::default(), KeyPair::generate()?);
         params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);

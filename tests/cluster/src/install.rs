@@ -14,6 +14,7 @@ use crate::{
 pub const SYSTEM_NAMESPACE: &str = "stadion-system";
 /// The name of the Deployment and of its ServiceAccount.
 const NAME: &str = "stadion";
+const API_SERVICE: &str = "v1.allocation.agones.dev";
 
 /// The running controller: a pod, or a process with the pod's rights where there are no containers.
 pub struct Installed(Option<Controller>);
@@ -59,6 +60,8 @@ impl Cluster {
         let outcome =
             outcome.await.and_then(|rolled_out| rolled_out.then_some(()).context("the controller keeps crashing"));
         outcome.map_err(|error| anyhow::anyhow!("{error:#}\n{}", last_lines(&installed.log(self), 20)))?;
+        let is_available = |service: &Value| service["status"]["conditions"][0]["status"] == "True";
+        self.kube.wait_for("APIService", API_SERVICE, is_available).await?;
         Ok(installed)
     }
 
@@ -90,6 +93,10 @@ impl Cluster {
 
     async fn stop_pods(&self) -> Result<()> {
         let system = self.kube.in_namespace(SYSTEM_NAMESPACE);
+        // With nothing behind it, it would hold up the deletion of every namespace.
+        if self.kube.find("APIService", API_SERVICE).await?.is_some() {
+            self.kube.delete("APIService", API_SERVICE).await?;
+        }
         system.scale("Deployment", NAME, 0).await?;
         eventually("Stadion's pods to end", async || {
             ensure!(system.list("Pod").await?.is_empty(), "some still run");

@@ -15,11 +15,11 @@ use hyper_util::rt::TokioIo;
 use rustls::{
     ClientConfig, RootCertStore,
     crypto::ring,
-    pki_types::{CertificateDer, ServerName, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 use serde_json::Value;
 use stadion_cluster::{
-    PROXY_HTTP, PROXY_HTTPS, eventually,
+    Identity, PROXY_HTTP, PROXY_HTTPS, eventually,
     game::{Connection, Player},
 };
 use tokio::net::TcpStream;
@@ -48,6 +48,41 @@ impl Reply {
 pub async fn http(method: Method, address: SocketAddr, path: &str, body: &str) -> Result<Reply> {
     let connection = TcpStream::connect(address).await.with_context(|| format!("cannot connect to {address}"))?;
     exchange(Box::new(connection), method, &format!("http://{address}{path}").parse()?, body).await
+}
+
+/// One request for `url` over TLS to `address`, trusting the PEM certificate `trusted`.
+pub async fn https(
+    method: Method,
+    address: SocketAddr,
+    url: &str,
+    body: &str,
+    trusted: &str,
+    client: Option<&Identity>,
+) -> Result<Reply> {
+    let url: Uri = url.parse()?;
+    let connection = handshake(TcpStream::connect(address).await?, url.host().unwrap_or_default(), trusted, client);
+    exchange(connection.await?, method, &url, body).await
+}
+
+async fn handshake(
+    connection: TcpStream,
+    host: &str,
+    trusted: &str,
+    client: Option<&Identity>,
+) -> Result<Box<dyn Connection>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(trusted.as_bytes())?)?;
+    #[allow(deprecated, reason = "kube's client uses the same provider")]
+    let tls = ClientConfig::builder_with_provider(ring::default_provider().into());
+    let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    let tls = match client {
+        None => tls.with_no_client_auth(),
+        Some(Identity { certificate, key }) => tls.with_client_auth_cert(
+            vec![CertificateDer::from_pem_slice(certificate.as_bytes())?],
+            PrivateKeyDer::from_pem_slice(key.as_bytes())?,
+        )?,
+    };
+    Ok(Box::new(TlsConnector::from(Arc::new(tls)).connect(ServerName::try_from(host.to_owned())?, connection).await?))
 }
 
 async fn exchange(connection: Box<dyn Connection>, method: Method, url: &Uri, body: &str) -> Result<Reply> {
@@ -84,13 +119,7 @@ impl World {
         if !secure {
             return Ok(Box::new(connection));
         }
-        let mut roots = RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(self.cluster.layout.authority()?.certificate.as_bytes())?)?;
-        #[allow(deprecated, reason = "kube's client uses the same provider")]
-        let tls = ClientConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()?;
-        let tls = TlsConnector::from(Arc::new(tls.with_root_certificates(roots).with_no_client_auth()));
-        Ok(Box::new(tls.connect(ServerName::try_from(host.to_owned())?, connection).await?))
+        handshake(connection, host, &self.cluster.layout.authority()?.certificate, None).await
     }
 
     /// The controls of the puppet in the pod `name`, once it listens.

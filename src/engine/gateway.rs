@@ -24,11 +24,9 @@ impl Failure {
     pub fn invalid(message: impl ToString) -> Self {
         Self(Status::invalid_argument(message.to_string()))
     }
-}
 
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let code = match self.0.code() {
+    pub fn http_status(&self) -> StatusCode {
+        match self.0.code() {
             Code::InvalidArgument | Code::OutOfRange | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
@@ -37,8 +35,14 @@ impl IntoResponse for Failure {
             Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        (code, Json(json!({"code": self.0.code() as i32, "message": self.0.message(), "details": []}))).into_response()
+        }
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let body = json!({"code": self.0.code() as i32, "message": self.0.message(), "details": []});
+        (self.http_status(), Json(body)).into_response()
     }
 }
 

@@ -1,0 +1,51 @@
+//! Hands servers to matchmakers. Every replica does so, from its own cache.
+//!
+//! ```text
+//! aggregated ---.                         .- candidates: which server
+//! service ------+-> Request -> Allocator -+- writer: one conditional write for all who chose it
+//! thundernetes -'                         '- sessions: one server for each session id
+//! ```
+
+mod actions;
+pub mod aggregated;
+mod allocator;
+mod board;
+mod candidates;
+mod cleanup;
+pub mod proto;
+mod recheck;
+mod request;
+mod selector;
+pub mod service;
+mod sessions;
+mod thundernetes;
+pub mod trust;
+mod writer;
+
+pub use allocator::{Allocator, Refusal};
+pub use cleanup::EndSessions;
+
+use crate::engine::server::Address;
+
+#[derive(Clone, Debug, clap::Args)]
+#[group(id = "allocation")]
+pub struct Options {
+    /// Where GameServerAllocations are served to the API server [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
+    pub allocation_api_addrs: Option<Address>,
+    /// Where the allocator service is served: gRPC, REST and Thundernetes' API [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
+    pub allocator_addrs: Option<Address>,
+    /// Let clients of the allocator service in without a certificate
+    #[arg(long, num_args = 0..=1, default_value = "false", default_missing_value = "true", require_equals = true, value_name = "BOOL")]
+    pub disable_mtls: Option<bool>,
+    /// Serve the allocator service in plain text, to anyone who can reach it
+    #[arg(long, num_args = 0..=1, default_value = "false", default_missing_value = "true", require_equals = true, value_name = "BOOL")]
+    pub disable_tls: Option<bool>,
+}
+
+impl Options {
+    pub fn is_served(&self) -> bool {
+        self.allocation_api_addrs.is_some() || self.allocator_addrs.is_some()
+    }
+}

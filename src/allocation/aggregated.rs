@@ -1,0 +1,150 @@
+//! GameServerAllocation as an aggregated API. The API server has checked the caller's rights before it calls us.
+
+use std::{collections::HashMap, sync::Arc};
+
+use axum::{
+    Extension, Json, Router,
+    extract::{Path, Query, Request, State},
+    middleware::{Next, from_fn_with_state},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use http::{StatusCode, header::RETRY_AFTER};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Allocator, Refusal, request::Spec, trust::FrontProxy};
+use crate::{
+    api::{self, GameServer, Meta, Problem, Problems, Timestamp},
+    engine::{
+        gateway::{Failure, Fields},
+        server::ClientCertificate,
+    },
+};
+
+pub const API_SERVICE: &str = "v1.allocation.agones.dev";
+const GROUP: &str = "allocation.agones.dev";
+const API_VERSION: &str = "allocation.agones.dev/v1";
+const KIND: &str = "GameServerAllocation";
+
+pub fn router(allocator: Arc<Allocator>, front_proxy: FrontProxy) -> Router {
+    // With no verb but `create`, namespace deletion and `kubectl get all` pass this kind by.
+    let resources = json!({"apiVersion": "v1", "kind": "APIResourceList", "groupVersion": API_VERSION, "resources": [{
+        "name": "gameserverallocations", "singularName": "gameserverallocation", "shortNames": ["gsa"],
+        "kind": KIND, "namespaced": true, "verbs": ["create"],
+    }]});
+    let version = json!({"groupVersion": API_VERSION, "version": "v1"});
+    let group = json!({"apiVersion": "v1", "kind": "APIGroup", "name": GROUP, "versions": [version], "preferredVersion": version});
+    let no_schemas = json!({"swagger": "2.0", "info": {"title": GROUP, "version": "v1"}, "paths": {}});
+    let only_create =
+        async || failure(StatusCode::METHOD_NOT_ALLOWED, "MethodNotAllowed", "allocations can only be created");
+    let collection = format!("/apis/{API_VERSION}/namespaces/{{namespace}}/gameserverallocations");
+    Router::new()
+        .route(&format!("/apis/{GROUP}"), get(Json(group)))
+        .route(&format!("/apis/{API_VERSION}"), get(Json(resources)))
+        .route("/openapi/v2", get(Json(no_schemas)))
+        .route("/openapi/v3", get(Json(json!({"paths": {}}))))
+        .route(&collection, post(create).fallback(only_create))
+        .fallback(async || failure(StatusCode::NOT_FOUND, "NotFound", "allocations are not stored"))
+        .layer(from_fn_with_state(front_proxy, admit_only_the_api_server))
+        .with_state(allocator)
+}
+
+async fn admit_only_the_api_server(
+    State(front_proxy): State<FrontProxy>,
+    Extension(client): Extension<ClientCertificate>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if !front_proxy.is(&client) {
+        return failure(StatusCode::FORBIDDEN, "Forbidden", "only the API server may call this port");
+    }
+    next.run(request).await
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[expect(dead_code, reason = "the other fields are named so that a misspelt `spec` is refused")]
+struct Allocation {
+    #[serde(default)]
+    spec: Spec,
+    api_version: Option<String>,
+    kind: Option<String>,
+    metadata: Option<serde_json::Map<String, Value>>,
+    status: Option<Value>,
+}
+
+async fn create(
+    State(allocator): State<Arc<Allocator>>,
+    Path(namespace): Path<String>,
+    Query(options): Query<HashMap<String, String>>,
+    body: Result<Fields, Failure>,
+) -> Response {
+    let mut object = match body {
+        Ok(Fields(fields)) => Value::Object(fields),
+        Err(Failure(status)) => return failure(StatusCode::BAD_REQUEST, "BadRequest", status.message()),
+    };
+    let request = api::parse::<Allocation>(object.clone()).map_err(Problems::from).and_then(|allocation| {
+        allocation.spec.into_request(&namespace).map_err(|in_spec| {
+            let mut problems = Problems::default();
+            problems.nest("spec", in_spec);
+            problems
+        })
+    });
+    let outcome = match request {
+        Ok(mut request) => {
+            request.is_dry_run = options.contains_key("dryRun");
+            allocator.allocate(request).await
+        }
+        Err(problems) => Err(Refusal::Invalid(problems)),
+    };
+    object["status"] = match outcome {
+        Ok(server) => {
+            object["metadata"]["name"] = json!(server.name());
+            status_of(&server)
+        }
+        Err(Refusal::NoneLeft) => json!({"state": "UnAllocated", "gameServerName": ""}),
+        Err(Refusal::Contention) => json!({"state": "Contention", "gameServerName": ""}),
+        Err(Refusal::Invalid(problems)) => return invalid(&problems),
+        Err(refusal @ Refusal::Overloaded) => {
+            let refusal = failure(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", &refusal.to_string());
+            return ([(RETRY_AFTER, "1")], refusal).into_response();
+        }
+        Err(Refusal::Unavailable(why)) => return failure(StatusCode::SERVICE_UNAVAILABLE, "ServiceUnavailable", &why),
+    };
+    let metadata = json!({"namespace": namespace, "creationTimestamp": format!("{:.0}", Timestamp::now())});
+    json_patch::merge(&mut object, &json!({"apiVersion": API_VERSION, "kind": KIND, "metadata": metadata}));
+    (StatusCode::CREATED, Json(object)).into_response()
+}
+
+fn status_of(server: &GameServer) -> Value {
+    let status = &server.status;
+    json!({
+        "state": "Allocated",
+        "gameServerName": server.name(),
+        "address": status.address,
+        "addresses": status.addresses,
+        "ports": status.ports,
+        "nodeName": status.node_name,
+        "source": "local",
+        "metadata": {"labels": server.labels(), "annotations": server.annotations()},
+        "counters": status.counters,
+        "lists": status.lists,
+    })
+}
+
+fn status(code: StatusCode, reason: &str, message: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "reason": reason, "message": message})
+}
+
+fn failure(code: StatusCode, reason: &str, message: &str) -> Response {
+    (code, Json(status(code, reason, message))).into_response()
+}
+
+fn invalid(problems: &Problems) -> Response {
+    let code = StatusCode::UNPROCESSABLE_ENTITY;
+    let mut status = status(code, "Invalid", &format!("{KIND} is invalid: {problems}"));
+    status["details"] =
+        json!({"group": GROUP, "kind": KIND, "causes": Vec::from_iter(problems.0.iter().map(Problem::as_cause))});
+    (code, Json(status)).into_response()
+}

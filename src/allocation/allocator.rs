@@ -1,0 +1,208 @@
+//! One request, from its arrival to its outcome.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Shared, select_all},
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, oneshot},
+    time::{Instant, timeout},
+};
+use tracing::debug;
+
+use super::{
+    board::{Setback, Ticket},
+    cleanup,
+    recheck::Recheck,
+    request::Request,
+    sessions::{Claim, Sessions, Standing},
+    thundernetes::Builds,
+    writer::Writer,
+};
+use crate::{
+    api::{GameServer, GameServerSet, Meta, Problem, Problems, State, keys, names},
+    engine::{ApiError, Cluster, Events, Key, Running, Store, retry::Backoff},
+};
+
+pub(super) const DEADLINE: Duration = Duration::from_secs(20);
+const REQUESTS_AT_ONCE: usize = 512;
+/// Replicas that all took the very best server would keep colliding. After a collision they choose among this many.
+const SPREAD: usize = 32;
+const SPREAD_FOR: Duration = Duration::from_millis(250);
+/// How long another request's claim may stay open before its replica is taken for dead.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("there is no available GameServer to allocate")]
+    NoneLeft,
+    #[error("other writers kept changing the chosen servers; try again")]
+    Contention,
+    #[error("{REQUESTS_AT_ONCE} allocations are already under way; try again")]
+    Overloaded,
+    #[error("{0}")]
+    Invalid(Problems),
+    /// A server may have been allocated. A retry with the same session id finds it.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+impl From<&ApiError> for Refusal {
+    fn from(error: &ApiError) -> Self {
+        Self::Unavailable(error.to_string())
+    }
+}
+
+impl From<ApiError> for Refusal {
+    fn from(error: ApiError) -> Self {
+        Self::from(&error)
+    }
+}
+
+pub struct Allocator {
+    pub(super) builds: Builds,
+    pub(super) synced: Shared<BoxFuture<'static, ()>>,
+    writer: Arc<Writer>,
+    recheck: Recheck,
+    /// Empty for all.
+    namespaces: Vec<String>,
+    places: Semaphore,
+    spread_until: Mutex<Instant>,
+}
+
+enum SessionState {
+    Allocated(Arc<GameServer>),
+    Free { old_claim: Option<Arc<Claim>> },
+}
+
+impl Allocator {
+    /// `home` is Stadion's own namespace.
+    pub fn new(
+        cluster: &mut Cluster,
+        servers: Store<GameServer>,
+        sets: &Store<GameServerSet>,
+        home: &str,
+    ) -> Arc<Self> {
+        let sessions = Sessions::new(cluster, servers.clone(), home);
+        Arc::new(Self {
+            builds: Builds::new(&servers, sets),
+            synced: cluster.synced().boxed().shared(),
+            recheck: Recheck::new(servers.clone(), cluster.sender.clone()),
+            writer: Writer::new(servers, sessions, cluster.events.clone()).into(),
+            namespaces: cluster.namespaces.clone(),
+            places: Semaphore::new(REQUESTS_AT_ONCE),
+            spread_until: Mutex::new(Instant::now()),
+        })
+    }
+
+    /// Removes the claims of sessions that are over.
+    pub fn controller(&self, events: Events) -> Box<dyn Running> {
+        Box::new(cleanup::claim_controller(&self.writer.sessions, events))
+    }
+
+    /// Every well-formed request passes through here, whichever way it came.
+    pub(super) async fn allocate(&self, request: Request) -> Result<GameServer, Refusal> {
+        let (request, began) = (Arc::new(request), Instant::now());
+        let outcome = self.allocate_in_time(&request).await.map(|server| request.view_of(server));
+        let asked_for = request.selectors.iter().find_map(|selector| selector.match_labels.get(keys::FLEET));
+        let fleet = outcome.as_ref().map_or(asked_for.map(String::as_str), GameServer::fleet_name);
+        let result = outcome.as_ref().map_or_else(ToString::to_string, |server| server.name().into());
+        debug!(namespace = request.namespace, fleet, took = ?began.elapsed(), request.is_dry_run, "allocation: {result}");
+        outcome
+    }
+
+    async fn allocate_in_time(&self, request: &Arc<Request>) -> Result<GameServer, Refusal> {
+        self.check_namespace(&request.namespace).map_err(|problem| Refusal::Invalid(problem.into()))?;
+        let _place = self.places.try_acquire().map_err(|_| Refusal::Overloaded)?;
+        let work = self.synced.clone().then(|()| self.keep_choosing(request));
+        let late =
+            |_| Refusal::Unavailable(format!("the API server did not confirm an allocation within {DEADLINE:?}"));
+        timeout(DEADLINE, work).await.map_err(late)?
+    }
+
+    fn check_namespace(&self, namespace: &str) -> Result<(), Problem> {
+        let message = if !names::is_dns_label(namespace) {
+            "must name a namespace".into()
+        } else if !self.namespaces.is_empty() && !self.namespaces.iter().any(|watched| watched == namespace) {
+            format!("Stadion does not watch {namespace}: see --namespaces")
+        } else {
+            return Ok(());
+        };
+        Err(Problem { field: "namespace".into(), message })
+    }
+
+    async fn keep_choosing(&self, request: &Arc<Request>) -> Result<GameServer, Refusal> {
+        let (began, board) = (Instant::now(), &self.writer.board);
+        let (mut setbacks, mut is_last_look) = (0_usize, false);
+        loop {
+            let old_claim = match self.session_state(request, is_last_look).await? {
+                SessionState::Allocated(server) if server.is_reachable() => return Ok(Arc::unwrap_or_clone(server)),
+                SessionState::Allocated(server) => {
+                    return Err(Refusal::Unavailable(format!(
+                        "the session's server {} is not routable",
+                        server.name()
+                    )));
+                }
+                SessionState::Free { old_claim } => old_claim,
+            };
+            let among = if Instant::now() < *self.spread_until.lock() { SPREAD * (1 + setbacks.min(7)) } else { 1 };
+            let chosen = board.lock().choose(request, among);
+            let Some((server, selector)) = chosen else {
+                let mut writes = board.lock().writes_in_the_way(request);
+                if !writes.is_empty() {
+                    let _ = select_all(writes.iter_mut().map(|write| write.changed().boxed())).await;
+                } else if is_last_look {
+                    return Err(Refusal::NoneLeft);
+                } else {
+                    is_last_look = !self.recheck.finds_any(request).await;
+                }
+                continue;
+            };
+            if request.is_dry_run {
+                let mut draft = Arc::unwrap_or_clone(server);
+                request.apply_to(&mut draft);
+                return Ok(draft);
+            }
+            let (key, was_ready) = (Key::of(&*server), server.state() == State::Ready);
+            let (answer, answered) = oneshot::channel();
+            if board.lock().join_line(server, Ticket { request: request.clone(), selector, old_claim, answer }) {
+                tokio::spawn(self.writer.clone().serve_line(key.clone()));
+            }
+            match answered.await.unwrap_or(Err(Setback::Overtaken)) {
+                Ok(server) => return Ok(server),
+                Err(Setback::Refused(refusal)) => return Err(refusal),
+                // Stopping between writes, the request is sure to have changed nothing.
+                Err(Setback::Overtaken) if began.elapsed() > DEADLINE * 3 / 4 => return Err(Refusal::Contention),
+                Err(Setback::Overtaken) => (setbacks, is_last_look) = (setbacks + 1, false),
+            }
+            if was_ready && self.writer.sessions.servers.get(&key).is_some_and(|now| now.state().is_taken()) {
+                *self.spread_until.lock() = Instant::now() + SPREAD_FOR;
+            }
+        }
+    }
+
+    /// Waits while another request for the session is under way. `must_be_sure` does without the cache.
+    async fn session_state(&self, request: &Request, must_be_sure: bool) -> Result<SessionState, Refusal> {
+        let Some(session) = &request.session else { return Ok(SessionState::Free { old_claim: None }) };
+        let sessions = &self.writer.sessions;
+        let mut backoff = Backoff::new(Duration::from_millis(10), PATIENCE / 4);
+        let mut waiting_for: Option<(Arc<Claim>, Instant)> = None;
+        loop {
+            let claim = if must_be_sure { sessions.live_claim(session).await? } else { sessions.cached_claim(session) };
+            let Some(claim) = claim else { return Ok(SessionState::Free { old_claim: None }) };
+            let server = match sessions.standing(&claim).await? {
+                Standing::Held(server) => return Ok(SessionState::Allocated(server)),
+                Standing::Open(server) if !request.is_dry_run => server,
+                _ => return Ok(SessionState::Free { old_claim: Some(claim) }),
+            };
+            waiting_for.take_if(|(awaited, _)| *awaited != claim);
+            if waiting_for.get_or_insert((claim, Instant::now())).1.elapsed() > PATIENCE {
+                self.writer.fence(&server).await?;
+            }
+            backoff.wait().await;
+        }
+    }
+}

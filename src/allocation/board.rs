@@ -1,0 +1,110 @@
+//! The servers as they will be once this replica's pending allocations are stored.
+//!
+//! A Ready server that someone has chosen is already Allocated here, with its counters changed. So nobody else
+//! chooses it as Ready, and those who would share it see only the room that is left.
+
+use std::{collections::HashMap, mem, sync::Arc};
+
+use tokio::sync::{oneshot, watch};
+
+use super::{Refusal, candidates::Candidates, request::Request, sessions::Claim};
+use crate::{api::GameServer, engine::Key};
+
+/// One request's wait for one server.
+pub struct Ticket {
+    pub request: Arc<Request>,
+    /// Which of the request's selectors chose the server.
+    pub selector: usize,
+    /// The void claim that the request's session has to replace.
+    pub old_claim: Option<Arc<Claim>>,
+    pub answer: oneshot::Sender<Result<GameServer, Setback>>,
+}
+
+pub enum Setback {
+    /// Nothing was changed, and the request should choose again.
+    Overtaken,
+    Refused(Refusal),
+}
+
+impl Ticket {
+    /// Applies the request to `draft`, if it still wants that server.
+    pub fn apply_to(&self, draft: &mut GameServer) -> bool {
+        let is_wanted = self.request.selectors[self.selector].matches(draft)
+            && !self.request.session.as_ref().is_some_and(|session| session.is_held_by(draft))
+            && !self.answer.is_closed();
+        if is_wanted {
+            self.request.apply_to(draft);
+        }
+        is_wanted
+    }
+}
+
+/// The tickets that wait for a server's next write. It exists for as long as that server has a writer.
+struct Line {
+    tickets: Vec<Ticket>,
+    stored: Arc<GameServer>,
+    write_ended: watch::Sender<()>,
+}
+
+#[derive(Default)]
+pub struct Board {
+    candidates: Candidates,
+    lines: HashMap<Key, Line>,
+}
+
+impl Board {
+    /// A server with a line is left as it is: the cache may or may not hold the write that is under way.
+    pub fn observe(&mut self, key: &Key, server: Option<Arc<GameServer>>) {
+        if !self.lines.contains_key(key) {
+            self.candidates.set(key, server);
+        }
+    }
+
+    /// The server, and the index of the selector that it matches.
+    pub fn choose(&mut self, request: &Request, among: usize) -> Option<(Arc<GameServer>, usize)> {
+        request.selectors.iter().enumerate().find_map(|(index, selector)| {
+            let key = self.candidates.choose(request, selector, among)?;
+            Some((self.candidates.get(&key)?.clone(), index))
+        })
+    }
+
+    /// Returns whether the line is new, and so needs a writer.
+    pub fn join_line(&mut self, server: Arc<GameServer>, ticket: Ticket) -> bool {
+        let (key, mut draft) = (Key::of(&*server), GameServer::clone(&server));
+        ticket.apply_to(&mut draft);
+        self.candidates.set(&key, Some(draft.into()));
+        let is_new = !self.lines.contains_key(&key);
+        let new_line = || Line { tickets: Vec::new(), stored: server, write_ended: watch::Sender::new(()) };
+        self.lines.entry(key).or_insert_with(new_line).tickets.push(ticket);
+        is_new
+    }
+
+    pub fn take_tickets(&mut self, key: &Key) -> Vec<Ticket> {
+        self.lines.get_mut(key).map(|line| mem::take(&mut line.tickets)).unwrap_or_default()
+    }
+
+    /// Starts again from what is stored. Returns whether more tickets wait; if not, the line is gone.
+    pub fn end_write(&mut self, key: &Key, stored: Option<Arc<GameServer>>) -> bool {
+        let line = self.lines.remove(key).filter(|line| !line.tickets.is_empty());
+        let Some(mut line) = line else {
+            self.candidates.set(key, stored);
+            return false;
+        };
+        let mut draft = stored.as_deref().cloned();
+        if let Some(draft) = &mut draft {
+            line.tickets.iter().for_each(|ticket| _ = ticket.apply_to(draft));
+        }
+        self.candidates.set(key, draft.map(Arc::new));
+        line.stored = stored.unwrap_or(line.stored);
+        line.write_ended.send_replace(());
+        self.lines.insert(key.clone(), line);
+        true
+    }
+
+    /// Signals for the writes under way that would leave a server for `request` if they failed.
+    pub fn writes_in_the_way(&self, request: &Request) -> Vec<watch::Receiver<()>> {
+        let lines = self.lines.iter().filter(|(key, _)| key.namespace() == request.namespace).map(|(_, line)| line);
+        let wanted = lines.filter(|line| request.selectors.iter().any(|selector| selector.matches(&line.stored)));
+        wanted.map(|line| line.write_ended.subscribe()).collect()
+    }
+}

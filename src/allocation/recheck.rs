@@ -1,0 +1,66 @@
+//! Asks the API server before saying that nothing is left, as the cache may be a moment behind the caller.
+
+use std::time::Duration;
+
+use http::Method;
+use kube::Resource;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::time::Instant;
+
+use super::{request::Request, selector::Selector};
+use crate::{
+    api::GameServer,
+    engine::{ApiError, Key, Sender, Store},
+};
+
+/// A burst of lists, and then one for each interval, so that a fleet that stays empty costs little.
+const BURST: u32 = 20;
+const INTERVAL: Duration = Duration::from_millis(500);
+const LONGEST_LIST: usize = 20;
+
+pub struct Recheck {
+    servers: Store<GameServer>,
+    sender: Sender,
+    refilled_at: Mutex<Instant>,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    items: Vec<GameServer>,
+}
+
+impl Recheck {
+    pub fn new(servers: Store<GameServer>, sender: Sender) -> Self {
+        Self { servers, sender, refilled_at: Mutex::new(Instant::now()) }
+    }
+
+    /// Returns whether it found a server for the request, which is then in the cache.
+    pub async fn finds_any(&self, request: &Request) -> bool {
+        for selector in &request.selectors {
+            // If the list fails, the cache's answer is the best there is.
+            if self.may_list() && self.find(&request.namespace, selector).await.unwrap_or(false) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn may_list(&self) -> bool {
+        let (mut refilled_at, now) = (self.refilled_at.lock(), Instant::now());
+        let is_allowed = *refilled_at < now + INTERVAL * BURST;
+        if is_allowed {
+            *refilled_at = now.max(*refilled_at) + INTERVAL;
+        }
+        is_allowed
+    }
+
+    async fn find(&self, namespace: &str, selector: &Selector) -> Result<bool, ApiError> {
+        let path =
+            format!("{}?limit={LONGEST_LIST}&{}", GameServer::url_path(&(), Some(namespace)), selector.to_query());
+        let page: Page = serde_json::from_str(&self.sender.send(Method::GET, &path, None).await?)?;
+        let found = Vec::from_iter(page.items.iter().filter(|server| selector.matches(server)).map(Key::of));
+        let Some(key) = fastrand::choice(found) else { return Ok(false) };
+        self.servers.read_live(&key).await.map(|_| true)
+    }
+}

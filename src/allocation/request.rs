@@ -1,0 +1,189 @@
+//! What a caller asks for, whichever way it came.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    actions::{CounterAction, ListAction},
+    selector::Selector,
+    sessions::Session,
+};
+use crate::api::{MetaPatch, Priority, Problems, Scheduling, keys, names};
+
+const MOST_SELECTORS: usize = 100;
+const MOST_PRIORITIES: usize = 16;
+const LONGEST_SESSION_ID: usize = 256;
+/// Half of what Kubernetes allows an object's annotations.
+const MOST_METADATA_BYTES: usize = 128 * 1024;
+
+/// A GameServerAllocation's spec. An unknown field is refused, as a misspelt selector would match any server.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct Spec {
+    pub selectors: Vec<Selector>,
+    pub preferred: Vec<Selector>,
+    pub required: Selector,
+    pub scheduling: Scheduling,
+    pub priorities: Vec<Priority>,
+    pub metadata: MetaPatch,
+    pub counters: BTreeMap<String, CounterAction>,
+    pub lists: BTreeMap<String, ListAction>,
+    pub multi_cluster_setting: Value,
+}
+
+/// A spec that has been checked.
+#[derive(Debug)]
+pub struct Request {
+    pub namespace: String,
+    /// The first that matches any server wins.
+    pub selectors: Vec<Selector>,
+    pub scheduling: Scheduling,
+    pub priorities: Vec<Priority>,
+    pub metadata: MetaPatch,
+    pub counters: BTreeMap<String, CounterAction>,
+    pub lists: BTreeMap<String, ListAction>,
+    pub session: Option<Session>,
+    pub is_dry_run: bool,
+}
+
+impl Spec {
+    pub fn into_request(self, namespace: &str) -> Result<Request, Problems> {
+        let problems = self.problems();
+        if !problems.is_empty() {
+            return Err(problems);
+        }
+        let Self { mut selectors, preferred, required, scheduling, priorities, metadata, counters, lists, .. } = self;
+        if selectors.is_empty() {
+            selectors = preferred.into_iter().chain([required]).collect();
+        }
+        let session = metadata.annotations.get(keys::SESSION_ID).map(|id| Session::new(namespace, id));
+        let namespace = namespace.into();
+        Ok(Request {
+            namespace,
+            selectors,
+            scheduling,
+            priorities,
+            metadata,
+            counters,
+            lists,
+            session,
+            is_dry_run: false,
+        })
+    }
+
+    fn problems(&self) -> Problems {
+        let mut problems = Problems::default();
+        if self.multi_cluster_setting.get("enabled").is_some_and(|enabled| *enabled != false) {
+            problems.add("multiClusterSetting.enabled", "allocation across clusters is not supported");
+        }
+        for (field, selectors) in [("selectors", &self.selectors), ("preferred", &self.preferred)] {
+            if selectors.len() > MOST_SELECTORS {
+                problems.add(field, format_args!("at most {MOST_SELECTORS} are allowed"));
+                continue;
+            }
+            for (index, selector) in selectors.iter().enumerate() {
+                problems.nest(&format!("{field}[{index}]"), selector.problems());
+            }
+        }
+        problems.nest("required", self.required.problems());
+        if self.priorities.len() > MOST_PRIORITIES {
+            problems.add("priorities", format_args!("at most {MOST_PRIORITIES} are allowed"));
+        }
+        if let Some(index) = self.priorities.iter().position(|priority| priority.key.is_empty()) {
+            problems.add(format_args!("priorities[{index}].key"), "must name a counter or list");
+        }
+        self.counters.iter().for_each(|(key, action)| problems.nest(&format!("counters[{key}]"), action.problems()));
+        self.lists.iter().for_each(|(key, action)| problems.nest(&format!("lists[{key}]"), action.problems()));
+        problems.nest("metadata", metadata_problems(&self.metadata));
+        problems
+    }
+}
+
+/// Keys that steer routes, ownership or operations. Our own writes skip admission, so nothing else would check them.
+fn is_reserved(key: &str) -> bool {
+    match key.strip_prefix(keys::SDK_PREFIX) {
+        Some(name) => {
+            [keys::SDK_WRITE, keys::SDK_VERSION].contains(&key)
+                || keys::LABELS.iter().any(|label| label.strip_prefix(keys::OUR_PREFIX) == Some(name))
+        }
+        None => ["octops", keys::OUR_PREFIX, "agones.dev/"].iter().any(|prefix| key.starts_with(prefix)),
+    }
+}
+
+fn metadata_problems(MetaPatch { labels, annotations }: &MetaPatch) -> Problems {
+    let mut problems = names::check_metadata(labels, annotations);
+    for (field, entries, allowed) in [("labels", labels, &[][..]), ("annotations", annotations, keys::SESSION)] {
+        for key in entries.keys().filter(|key| is_reserved(key) && !allowed.contains(&key.as_str())) {
+            problems.add(format_args!("{field}[{key}]"), "an allocation may not set this key");
+        }
+        if entries.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MOST_METADATA_BYTES {
+            problems.add(field, format_args!("must be at most {} KiB in all", MOST_METADATA_BYTES / 1024));
+        }
+    }
+    if annotations.get(keys::SESSION_ID).is_some_and(|id| id.trim().is_empty() || id.len() > LONGEST_SESSION_ID) {
+        let message = format_args!("must be 1 to {LONGEST_SESSION_ID} bytes");
+        problems.add(format_args!("annotations[{}]", keys::SESSION_ID), message);
+    }
+    let players = annotations.get(keys::INITIAL_PLAYERS).filter(|players| players.trim_start().starts_with('['));
+    if players.is_some_and(|players| serde_json::from_str::<Vec<String>>(players).is_err()) {
+        problems.add(format_args!("annotations[{}]", keys::INITIAL_PLAYERS), "must be a JSON array of strings");
+    }
+    problems
+}
+
+#[cfg(test)]
+pub mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::api::parse;
+
+    pub fn request(spec: Value) -> Request {
+        parse::<Spec>(spec).unwrap().into_request("games").unwrap()
+    }
+
+    #[test]
+    fn the_old_selectors_count_only_without_the_new() {
+        let map = |name| json!({"matchLabels": {"map": name}});
+        let maps = |spec| Vec::from_iter(request(spec).selectors.iter().map(|it| it.match_labels["map"].clone()));
+        assert_eq!(maps(json!({"preferred": [map("a")], "required": map("b")})), ["a", "b"]);
+        assert_eq!(maps(json!({"selectors": [map("c")], "required": map("b")})), ["c"]);
+    }
+
+    #[test]
+    fn each_mistake_is_refused_by_its_field() {
+        let label = |key: &str| json!({"metadata": {"labels": {key: "x"}}});
+        let annotation = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
+        for (spec, field) in [
+            (json!({"multiClusterSetting": {"enabled": true}}), "multiClusterSetting.enabled"),
+            (json!({"selectors": vec![json!({}); 101]}), "selectors"),
+            (json!({"selectors": [{"matchLabels": {"a": "b,c"}}]}), "selectors[0].matchLabels[a]"),
+            (
+                json!({"required": {"matchExpressions": [{"key": "a", "operator": "In"}]}}),
+                "required.matchExpressions[0].values",
+            ),
+            (json!({"required": {"counters": {"a": {"minCount": 2, "maxCount": 1}}}}), "required.counters[a].maxCount"),
+            (json!({"required": {"lists": {"a": {"minAvailable": -1}}}}), "required.lists[a].minAvailable"),
+            (json!({"required": {"players": {"minAvailable": 1}}}), "required.players"),
+            (json!({"priorities": [{"type": "List", "key": ""}]}), "priorities[0].key"),
+            (json!({"counters": {"a": {"action": "Increment"}}}), "counters[a].amount"),
+            (json!({"counters": {"a": {"amount": 1}}}), "counters[a].action"),
+            (json!({"lists": {"a": {"capacity": 1001}}}), "lists[a].capacity"),
+            (label("agones.dev/fleet"), "metadata.labels[agones.dev/fleet]"),
+            (label("agones.dev/sdk-ops-state"), "metadata.labels[agones.dev/sdk-ops-state]"),
+            (label(keys::SESSION_ID), "metadata.labels[stadion.dev/session-id]"),
+            (annotation("octops-a/b", "x"), "metadata.annotations[octops-a/b]"),
+            (annotation(keys::URL, "x"), "metadata.annotations[stadion.dev/url]"),
+            (annotation(keys::SESSION_ID, ""), "metadata.annotations[stadion.dev/session-id]"),
+            (annotation(keys::INITIAL_PLAYERS, "[1]"), "metadata.annotations[stadion.dev/initial-players]"),
+            (annotation("big", &"x".repeat(MOST_METADATA_BYTES)), "metadata.annotations"),
+        ] {
+            let problems = parse::<Spec>(spec).unwrap().problems();
+            assert_eq!(Vec::from_iter(problems.0.iter().map(|problem| &problem.field)), [field]);
+        }
+        // Games take turns with matchmakers through labels such as this.
+        request(label("agones.dev/sdk-session-ready"));
+    }
+}

@@ -1,0 +1,149 @@
+//! Who may call: the API server on one port, and the holders of client certificates on the other.
+
+mod verifier;
+
+use std::{fmt::Debug, sync::Arc};
+
+use anyhow::Context;
+use futures::{Stream, StreamExt, stream};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::{Api, Client, Resource};
+use kube_runtime::{WatchStreamExt, watcher::watch_object};
+use rustls::{
+    ServerConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::NoClientAuth,
+    sign::CertifiedKey,
+};
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tracing::{info, warn};
+
+use self::verifier::Clients;
+use crate::engine::{
+    certificate::Identity,
+    server::{self, ClientCertificate, Tls},
+};
+
+const AUTHENTICATION: &str = "extension-apiserver-authentication";
+const SERVING_SECRET: &str = "allocator-tls";
+const CLIENTS_SECRET: &str = "allocator-client-ca";
+
+/// The newest copy of one object, or why there is none. The outer `None` is before the first look.
+type Sighting<K> = Option<Result<K, String>>;
+
+fn follow<K>(api: Api<K>, name: &'static str) -> watch::Receiver<Sighting<K>>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
+{
+    let (sightings, newest) = watch::channel(None);
+    tokio::spawn(watch_object(api, name).default_backoff().for_each(move |change| {
+        match change {
+            Ok(object) => {
+                _ = sightings.send_replace(Some(object.ok_or(format!("the {} {name} is missing", K::kind(&())))))
+            }
+            // A break in the watch changes nothing that we know.
+            Err(_) if matches!(*sightings.borrow(), Some(Ok(_))) => {}
+            Err(error) => _ = sightings.send_replace(Some(Err(format!("cannot watch {name}: {error}")))),
+        }
+        async {}
+    }));
+    newest
+}
+
+/// The values of two channels, at each change to either once both have one.
+fn both<A: Clone, B: Clone>(
+    channels: (watch::Receiver<Option<A>>, watch::Receiver<Option<B>>),
+) -> impl Stream<Item = (A, B)> {
+    stream::unfold(channels, async |(mut a, mut b)| {
+        loop {
+            tokio::select! {
+                changed = a.changed() => changed.ok()?,
+                changed = b.changed() => changed.ok()?,
+            }
+            let values = a.borrow_and_update().clone().zip(b.borrow_and_update().clone());
+            if let Some(values) = values {
+                return Some((values, (a, b)));
+            }
+        }
+    })
+}
+
+/// While the settings cannot be made every client is refused, and the log says why, once.
+fn publish(
+    door: &'static str,
+    settings: impl Stream<Item = anyhow::Result<Arc<ServerConfig>>> + Send + 'static,
+) -> Tls {
+    let ((current, tls), mut said) = (watch::channel(None), None);
+    tokio::spawn(settings.for_each(move |settings| {
+        let problem = settings.as_ref().err().map(|error| format!("{error:#}"));
+        match &problem {
+            None => info!("{door} has loaded its certificates"),
+            Some(why) if problem != said => warn!("{door} refuses every client: {why}"),
+            Some(_) => {}
+        }
+        said = problem;
+        current.send_replace(settings.ok());
+        async {}
+    }));
+    tls
+}
+
+/// The API server, as it shows itself to aggregated APIs.
+#[derive(Clone)]
+pub struct FrontProxy(watch::Receiver<Sighting<ConfigMap>>);
+
+fn entry<'a>(config: &'a ConfigMap, key: &str) -> Option<&'a str> {
+    config.data.as_ref()?.get(key).map(String::as_str)
+}
+
+impl FrontProxy {
+    pub fn follow(client: Client) -> Self {
+        Self(follow(Api::namespaced(client, "kube-system"), AUTHENTICATION))
+    }
+
+    /// Settings that demand a certificate from the request-header authority.
+    pub fn tls(&self, identity: watch::Receiver<Option<Identity>>) -> Tls {
+        let settings = both((self.0.clone(), identity)).map(|(config, identity)| {
+            let config = config.map_err(anyhow::Error::msg)?;
+            let authority = entry(&config, "requestheader-client-ca-file");
+            let authority = authority.context("the API server runs without --requestheader-client-ca-file")?;
+            identity.tls_settings(Clients::trusting([authority.as_bytes()])?).context("the serving key is unusable")
+        });
+        publish("the allocation API", settings)
+    }
+
+    /// Whether a certificate that [`Self::tls`] accepted has one of the allowed names. An empty list allows any.
+    pub fn is(&self, ClientCertificate(certificate): &ClientCertificate) -> bool {
+        let (Some(Ok(config)), Some(certificate)) = (&*self.0.borrow(), certificate) else { return false };
+        let allowed = entry(config, "requestheader-allowed-names").filter(|names| !names.is_empty()).unwrap_or("[]");
+        serde_json::from_str::<Vec<String>>(allowed).is_ok_and(|allowed| {
+            allowed.is_empty() || verifier::common_name(certificate).is_some_and(|name| allowed.contains(&name))
+        })
+    }
+}
+
+/// Settings for the allocator service, from Agones' two Secrets in `namespace`.
+pub fn service_tls(client: Client, namespace: &str, is_mutual: bool) -> Tls {
+    let secrets = Api::<Secret>::namespaced(client, namespace);
+    let changes = both((follow(secrets.clone(), SERVING_SECRET), follow(secrets, CLIENTS_SECRET)));
+    let settings = changes.map(move |(serving, clients)| {
+        let key = serving_key(serving.map_err(anyhow::Error::msg)?).context(SERVING_SECRET)?;
+        if !is_mutual {
+            return server::tls_settings(key.into(), Arc::new(NoClientAuth));
+        }
+        let files = clients.map_err(anyhow::Error::msg)?.data.unwrap_or_default();
+        let clients = Clients::trusting(files.values().map(|file| &file.0[..])).context(CLIENTS_SECRET)?;
+        server::tls_settings(key.into(), clients)
+    });
+    publish("the allocator service", settings)
+}
+
+fn serving_key(secret: Secret) -> anyhow::Result<CertifiedKey> {
+    let files = secret.data.unwrap_or_default();
+    let file = |name| files.get(name).map(|file| &file.0[..]).with_context(|| format!("there is no {name}"));
+    let chain = CertificateDer::pem_slice_iter(file("tls.crt")?).collect::<Result<_, _>>().context("tls.crt")?;
+    // The parser's error could quote the key.
+    let key = PrivateKeyDer::from_pem_slice(file("tls.key")?).ok().context("tls.key holds no private key in PEM")?;
+    Ok(CertifiedKey::from_der(chain, key, &server::cryptography())?)
+}

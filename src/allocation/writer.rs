@@ -1,0 +1,186 @@
+//! Stores allocations: for each server one write at a time, on behalf of everyone who waits for it.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use kube::Resource;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{sync::Semaphore, time::timeout};
+
+use super::{
+    Refusal,
+    allocator::DEADLINE,
+    board::{Board, Setback, Ticket},
+    sessions::Sessions,
+};
+use crate::{
+    api::{GameServer, Meta, Problem, Timestamp, keys},
+    engine::{ApiError, Events, Key, Store, patch, retry::Backoff},
+};
+
+/// Each takes a connection to the API server.
+const WRITES_AT_ONCE: usize = 32;
+const REMEMBERED_WRITERS: usize = 8;
+
+pub struct Writer {
+    pub board: Arc<Mutex<Board>>,
+    pub sessions: Sessions,
+    servers: Store<GameServer>,
+    events: Events,
+    turns: Semaphore,
+    /// Stands for this process in the marks on servers.
+    id: String,
+}
+
+impl Writer {
+    pub fn new(servers: Store<GameServer>, sessions: Sessions, events: Events) -> Self {
+        let board = Arc::<Mutex<Board>>::default();
+        let observer = board.clone();
+        servers.subscribe(move |old, new| {
+            new.or(old).inspect(|server| observer.lock().observe(&Key::of(&***server), new.cloned()));
+        });
+        let (turns, id) = (Semaphore::new(WRITES_AT_ONCE), format!("{:08x}", fastrand::u32(..)));
+        Self { board, sessions, servers, events, turns, id }
+    }
+
+    /// Runs until nobody waits for the server.
+    pub async fn serve_line(self: Arc<Self>, key: Key) {
+        loop {
+            let _turn = self.turns.acquire().await;
+            let mut batches = vec![self.board.lock().take_tickets(&key)];
+            while let Some(tickets) = batches.pop() {
+                batches.extend(self.write(&key, tickets).await.into_iter().rev().map(|ticket| vec![ticket]));
+            }
+            if !self.board.lock().end_write(&key, self.servers.get(&key)) {
+                return;
+            }
+        }
+    }
+
+    /// Answers the tickets, or returns them if one has spoilt the write and each must be tried alone.
+    async fn write(&self, key: &Key, tickets: Vec<Ticket>) -> Vec<Ticket> {
+        let Some(seen) = self.servers.get(key) else {
+            tickets.into_iter().for_each(|ticket| _ = ticket.answer.send(Err(Setback::Overtaken)));
+            return Vec::new();
+        };
+        let mut draft = GameServer::clone(&seen);
+        let tickets = self.claim_sessions(&seen, tickets).await;
+        draft.set_annotation(keys::LAST_ALLOCATED, &*format!("{:.9}", Timestamp::now()));
+        // Each caller sees the server as its own request left it.
+        let granted =
+            Vec::from_iter(tickets.into_iter().filter_map(|ticket| Some((admit(ticket, &mut draft)?, draft.clone()))));
+        if granted.is_empty() {
+            return Vec::new();
+        }
+        let outcome = timeout(DEADLINE, self.store(&seen, draft)).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(ApiError::Unknown("timed out".into())));
+        if granted.len() > 1 && outcome.as_ref().is_err_and(ApiError::is_invalid) {
+            return granted.into_iter().map(|(ticket, _)| ticket).collect();
+        }
+        for (Ticket { request, answer, .. }, server) in granted {
+            if let (Ok(true), Some(missing)) = (&outcome, request.missing_from(&server)) {
+                let message = format!("an allocation tried to change the {missing}, which this server does not have");
+                self.events.warn(seen.object_ref(&()), "AllocationActionSkipped", message);
+            }
+            let _ = answer.send(match &outcome {
+                Ok(true) => Ok(server),
+                Ok(false) => Err(Setback::Overtaken),
+                Err(error) if error.is_invalid() => {
+                    let message = format!("the server cannot take these changes: {error}");
+                    Err(Setback::Refused(Refusal::Invalid(Problem { field: "metadata".into(), message }.into())))
+                }
+                Err(error) => Err(Setback::Refused(error.into())),
+            });
+        }
+        Vec::new()
+    }
+
+    /// Keeps the tickets that still want the server, and whose sessions now point at this version of it.
+    async fn claim_sessions(&self, seen: &GameServer, tickets: Vec<Ticket>) -> Vec<Ticket> {
+        let mut trial = seen.clone();
+        let tickets = Vec::from_iter(tickets.into_iter().filter_map(|ticket| admit(ticket, &mut trial)));
+        let claims = tickets.into_iter().map(async |ticket| {
+            let Some(session) = &ticket.request.session else { return Some(ticket) };
+            let setback = match self.sessions.claim(session, ticket.old_claim.as_ref(), seen).await {
+                Ok(true) => return Some(ticket),
+                Ok(false) => Setback::Overtaken,
+                Err(error) => Setback::Refused((&error).into()),
+            };
+            let _ = ticket.answer.send(Err(setback));
+            None
+        });
+        join_all(claims).await.into_iter().flatten().collect()
+    }
+
+    /// Returns whether the draft was stored. If not, it never will be, and the cache holds what came first.
+    async fn store(&self, seen: &Arc<GameServer>, mut draft: GameServer) -> Result<bool, ApiError> {
+        let (key, mark) = (Key::of(&**seen), mark(&mut draft, &self.id));
+        let changes = patch::diff(&changeable(seen), &changeable(&draft));
+        let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
+        let has_moved_on = |now: &GameServer| now.metadata.resource_version != seen.metadata.resource_version;
+        loop {
+            match self.servers.patch(seen, changes.clone()).await {
+                Ok(_) => return Ok(true),
+                Err(error) if error.is_not_found() => return Ok(false),
+                Err(error) if error.is_conflict() => {}
+                Err(error) if is_passing(&error) => backoff.wait().await,
+                Err(error) => return Err(error),
+            }
+            let mut now = Ok(self.servers.get(&key).filter(|now| has_moved_on(now)));
+            if matches!(now, Ok(None)) {
+                now = self.servers.read_live(&key).await;
+            }
+            while now.as_ref().is_err_and(is_passing) {
+                backoff.wait().await;
+                now = self.servers.read_live(&key).await;
+            }
+            match now? {
+                Some(now) if has_moved_on(&now) => return Ok(marks(&now).any(|found| found == mark)),
+                // The write may yet arrive. Its copy has the same condition, so only one of them can be stored.
+                Some(_) => {}
+                None => return Ok(false),
+            }
+        }
+    }
+
+    /// Changes the server's version, so that no write made for the version `seen` can be stored any more.
+    pub async fn fence(&self, seen: &Arc<GameServer>) -> Result<(), ApiError> {
+        let mut draft = GameServer::clone(seen);
+        mark(&mut draft, "fence");
+        match self.servers.patch(seen, patch::diff(&changeable(seen), &changeable(&draft))).await {
+            Err(error) if !(error.is_conflict() || error.is_not_found() || is_passing(&error)) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Applies the ticket to the draft, or sends it back to choose again.
+fn admit(ticket: Ticket, draft: &mut GameServer) -> Option<Ticket> {
+    if ticket.apply_to(draft) {
+        return Some(ticket);
+    }
+    let _ = ticket.answer.send(Err(Setback::Overtaken));
+    None
+}
+
+/// Signs the draft. A server keeps each recent writer's last mark, so a write is recognised even after others.
+fn mark(draft: &mut GameServer, writer: &str) -> String {
+    let mark = format!("{writer}-{:08x}", fastrand::u32(..));
+    let others = marks(draft).filter(|other| !other.starts_with(writer));
+    let all = Vec::from_iter([&*mark].into_iter().chain(others).take(REMEMBERED_WRITERS)).join(" ");
+    draft.set_annotation(keys::ALLOCATION_WRITES, &*all);
+    mark
+}
+
+fn marks(server: &GameServer) -> impl Iterator<Item = &str> {
+    server.annotation(keys::ALLOCATION_WRITES).unwrap_or_default().split_whitespace()
+}
+
+fn changeable(server: &GameServer) -> Value {
+    json!({"metadata": {"labels": server.labels(), "annotations": server.annotations()}, "status": server.status})
+}
+
+fn is_passing(error: &ApiError) -> bool {
+    matches!(error, ApiError::Unknown(_)) || error.code() == Some(429)
+}

@@ -1,0 +1,72 @@
+//! The listeners that every replica runs, leader or not: admission and allocation.
+
+use std::sync::Arc;
+
+use axum::Router;
+use rustls::server::NoClientAuth;
+use tokio::net::TcpListener;
+
+use crate::{
+    admission::{self, Surroundings},
+    allocation::{
+        self, Allocator, aggregated, service,
+        trust::{self, FrontProxy},
+    },
+    engine::{
+        Sender,
+        certificate::{Caller, Certificate},
+        server::{Address, Tls},
+    },
+};
+
+#[derive(Debug, clap::Args)]
+#[group(id = "serving")]
+pub struct Options {
+    /// Where the admission webhooks are served [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
+    webhook_addrs: Option<Address>,
+    #[command(flatten)]
+    pub allocation: allocation::Options,
+}
+
+pub struct Serving {
+    pub listeners: Vec<(TcpListener, Option<Tls>, Router)>,
+    /// There if the API server calls any of them.
+    pub certificate: Option<Certificate>,
+}
+
+pub async fn listen(
+    Options { webhook_addrs, allocation }: &Options,
+    sender: &Sender,
+    home: &str,
+    surroundings: Surroundings,
+    allocator: Option<Arc<Allocator>>,
+) -> anyhow::Result<Serving> {
+    let (client, mut listeners, mut callers) = (sender.client(), Vec::new(), Vec::new());
+    if webhook_addrs.is_some() {
+        callers.extend([Caller::MutatingWebhooks, Caller::ValidatingWebhooks].map(|it| it(admission::CONFIGURATION)));
+    }
+    if allocation.allocation_api_addrs.is_some() {
+        callers.push(Caller::ApiService(aggregated::API_SERVICE));
+    }
+    let certificate = (!callers.is_empty()).then(|| Certificate::new(client.clone(), home, callers));
+
+    if let (Some(address), Some(certificate)) = (webhook_addrs, &certificate) {
+        let (tls, router) = (certificate.tls(Arc::new(NoClientAuth)), admission::router(surroundings, sender.clone()));
+        listeners.push((address.listen("webhooks").await?, Some(tls), router));
+    }
+    if let (Some(address), Some(certificate), Some(allocator)) =
+        (&allocation.allocation_api_addrs, &certificate, &allocator)
+    {
+        let front_proxy = FrontProxy::follow(client.clone());
+        let (tls, router) =
+            (front_proxy.tls(certificate.identity()), aggregated::router(allocator.clone(), front_proxy));
+        listeners.push((address.listen("the allocation API").await?, Some(tls), router));
+    }
+    if let (Some(address), Some(allocator)) = (&allocation.allocator_addrs, allocator) {
+        let is_mutual = allocation.disable_mtls != Some(true);
+        let tls = (allocation.disable_tls != Some(true)).then(|| trust::service_tls(client.clone(), home, is_mutual));
+        listeners.push((address.listen("the allocator service").await?, tls, service::router(allocator)));
+    }
+    Ok(Serving { listeners, certificate })
+}
