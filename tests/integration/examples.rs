@@ -16,7 +16,7 @@ fn read(t: &World, name: &str) -> Result<String> {
     Ok(text.replace("example.com", &t.domain).replace("domain: localhost", &format!("domain: {}", t.domain)))
 }
 
-/// Each example but that of the Gateway API, and how many servers it may come to. Schedules depend on the day.
+/// Each example but those of allocation and the Gateway API, and how many servers it may come to. Schedules depend on the day.
 const SIZES: &[(&str, &[u64])] = &[
     ("autoscaler-buffer", &[2]),
     ("autoscaler-chain", &[2, 4]),
@@ -39,7 +39,8 @@ async fn every_example_passes_the_check_and_comes_into_service(t: &World) -> Res
         let path = entry?.path();
         if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".yaml")) {
             t.stadion().arg("check").arg(&path).text()?;
-            ensure!(name == "gateway-api" || SIZES.iter().any(|(known, _)| *known == name), "no test applies {name}");
+            let is_applied_elsewhere = ["allocation", "gateway-api"].contains(&name);
+            ensure!(is_applied_elsewhere || SIZES.iter().any(|(known, _)| *known == name), "no test applies {name}");
         }
     }
     let (_controller, webhook) = (t.controller(&[]).await?, Webhook::start().await?);

@@ -1,4 +1,4 @@
-//! An annotated Fleet with an autoscaler becomes running servers that a player reaches by URL.
+//! An annotated Fleet with an autoscaler becomes running servers that a player reaches by URL, and one is allocated.
 
 use std::{
     future::pending,
@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use http::Uri;
 use serde_json::Value;
 use stadion_cluster::{
@@ -15,6 +15,7 @@ use stadion_cluster::{
 use tokio::{net::TcpStream, time::timeout};
 
 const MANIFEST: &str = "examples/fleet.yaml";
+const ALLOCATION: &str = "examples/allocation.yaml";
 
 pub async fn run(check: bool) -> Result<()> {
     let cluster = Cluster::enter(&Settings { simulated_nodes: 1, ..Settings::default() }).await?;
@@ -30,17 +31,18 @@ pub async fn run(check: bool) -> Result<()> {
     println!();
     for (name, url) in &servers {
         if layout.containers {
-            let score =
-                timeout(Duration::from_secs(30), play(name, url)).await.context("the game does not answer")??;
-            let (host, port) = (url.host().unwrap_or_default(), layout.host_http_port);
-            println!("http://{host}:{port}{}  played through Traefik, score {score}", url.path());
+            play_and_tell(&cluster, name, url).await?;
         } else {
             println!("{url}  marked octops.io/ingress-ready");
         }
     }
-    if !layout.containers {
+    if layout.containers {
+        allocate_and_play(&cluster).await?;
+    } else {
         println!("\nThese servers are on a simulated node, so their URLs do not answer.");
-        println!("As root on Linux, the demo runs them in real containers behind Traefik, and you can play.");
+        println!(
+            "As root on Linux, the demo runs them in real containers behind Traefik, allocates one, and you can play."
+        );
     }
     if check || !stdout().is_terminal() {
         return Ok(());
@@ -54,9 +56,29 @@ pub async fn run(check: bool) -> Result<()> {
     pending().await
 }
 
-fn kubectl(cluster: &Cluster, arguments: &[&str]) -> Result<()> {
+fn kubectl(cluster: &Cluster, arguments: &[&str]) -> Result<String> {
     println!("\n$ kubectl {}", arguments.join(" "));
-    print!("{}", cluster.kubectl().args(arguments).current_dir(project::file("")).text()?);
+    let output = cluster.kubectl().args(arguments).current_dir(project::file("")).text()?;
+    print!("{output}");
+    Ok(output)
+}
+
+/// As a matchmaker would: it knows only what the reply says.
+async fn allocate_and_play(cluster: &Cluster) -> Result<()> {
+    let columns =
+        r"custom-columns=NAME:.metadata.name,STATE:.status.state,URL:.status.metadata.annotations.stadion\.dev/url";
+    let reply = kubectl(cluster, &["create", "-f", ALLOCATION, "-o", columns])?;
+    let [.., name, "Allocated", url] = Vec::from_iter(reply.split_whitespace())[..] else {
+        bail!("no server was allocated");
+    };
+    println!();
+    play_and_tell(cluster, name, &url.parse()?).await
+}
+
+async fn play_and_tell(cluster: &Cluster, name: &str, url: &Uri) -> Result<()> {
+    let score = timeout(Duration::from_secs(30), play(name, url)).await.context("the game does not answer")??;
+    let (host, port) = (url.host().unwrap_or_default(), cluster.layout.host_http_port);
+    println!("http://{host}:{port}{}  played through Traefik, score {score}", url.path());
     Ok(())
 }
 
