@@ -65,13 +65,12 @@ fn kubectl(cluster: &Cluster, arguments: &[&str]) -> Result<String> {
 
 /// As a matchmaker would: it knows only what the reply says.
 async fn allocate_and_play(cluster: &Cluster) -> Result<()> {
-    let columns =
-        r"custom-columns=NAME:.metadata.name,STATE:.status.state,URL:.status.metadata.annotations.stadion\.dev/url";
-    let reply = kubectl(cluster, &["create", "-f", ALLOCATION, "-o", columns])?;
-    let [.., name, "Allocated", url] = Vec::from_iter(reply.split_whitespace())[..] else {
+    let fields = r"jsonpath={.metadata.name} {.status.state} {.status.metadata.annotations.stadion\.dev/url}";
+    let reply = kubectl(cluster, &["create", "-f", ALLOCATION, "-o", fields])?;
+    let [name, "Allocated", url] = Vec::from_iter(reply.split_whitespace())[..] else {
         bail!("no server was allocated");
     };
-    println!();
+    println!("\n");
     play_and_tell(cluster, name, &url.parse()?).await
 }
 
