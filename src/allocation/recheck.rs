@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{request::Request, selector::Selector};
 use crate::{
-    api::GameServer,
+    api::{GameServer, keys},
     engine::{ApiError, Key, Sender, Store},
 };
 
@@ -56,11 +56,21 @@ impl Recheck {
     }
 
     async fn find(&self, namespace: &str, selector: &Selector) -> Result<bool, ApiError> {
+        let mut servers = self.list(namespace, selector).await?;
+        if servers.len() == LONGEST_LIST && !servers.iter().any(|server| selector.matches(server)) {
+            // In a scale-up, the page may be full of servers that still wait for their routes.
+            let mut routable = selector.clone();
+            routable.match_labels.insert(keys::ROUTABLE.into(), "true".into());
+            servers = self.list(namespace, &routable).await?;
+        }
+        servers.retain(|server| selector.matches(server));
+        let Some(server) = fastrand::choice(servers) else { return Ok(false) };
+        self.servers.read_live(&Key::of(&server)).await.map(|_| true)
+    }
+
+    async fn list(&self, namespace: &str, selector: &Selector) -> Result<Vec<GameServer>, ApiError> {
         let path =
             format!("{}?limit={LONGEST_LIST}&{}", GameServer::url_path(&(), Some(namespace)), selector.to_query());
-        let page: Page = serde_json::from_str(&self.sender.send(Method::GET, &path, None).await?)?;
-        let found = Vec::from_iter(page.items.iter().filter(|server| selector.matches(server)).map(Key::of));
-        let Some(key) = fastrand::choice(found) else { return Ok(false) };
-        self.servers.read_live(&key).await.map(|_| true)
+        Ok(serde_json::from_str::<Page>(&self.sender.send(Method::GET, &path, None).await?)?.items)
     }
 }

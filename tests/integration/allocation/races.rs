@@ -101,7 +101,11 @@ async fn a_server_whose_write_fails_goes_to_the_next_caller(t: &World) -> Result
 async fn a_stale_cache_hides_no_server_and_an_empty_fleet_costs_little(t: &World) -> Result<()> {
     let (_leader, stale) = (Replica::plain(t).await?, Replica::plain(t).await?);
     stale.proxy.hold_events(&["gameservers"]);
-    let server = ready_servers(t, &game(1).label("map", "dunes"), 1).await?.remove(0);
+    let routed = game(1).label("map", "dunes").domain_route(&t.domain);
+    // A page of servers that sort first and are not routable.
+    ready_servers(t, &routed.clone().label("stadion.dev/network-disabled", "true"), 20).await?;
+    t.apply(&routed.named("routed")).await?;
+    let server = t.wait_for("GameServer", "routed", |server| server.is_ready() && server.is_routed()).await?;
     let expressions = json!([{"key": "map", "values": ["docks", "dunes"]}, {"key": "a", "operator": "DoesNotExist"}]);
     let request = json!({"gameServerSelectors": [{"matchLabels": {"map": "dunes"}, "matchExpressions": expressions}]});
     assert_eq!(stale.allocate(request).await?.as_deref(), Some(server.name()));
@@ -111,7 +115,7 @@ async fn a_stale_cache_hides_no_server_and_an_empty_fleet_costs_little(t: &World
         assert_eq!(stale.allocate(json!({})).await?, None);
     }
     let sent = stale.proxy.requests().len() - earlier;
-    assert!(sent as u64 <= 22 + 2 * began.elapsed().as_secs(), "{sent} requests");
+    assert!(sent as u64 <= 44 + 4 * began.elapsed().as_secs(), "{sent} requests");
     Ok(())
 }
 
