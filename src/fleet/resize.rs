@@ -3,7 +3,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use async_trait::async_trait;
 use http::Method;
-use kube::Resource;
+use kube::{Resource, api::ListParams};
 use serde_json::{Value, json};
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     rollout::{Rollout, Standing},
 };
 use crate::{
-    api::{Fleet, GameServerSet, GameServerSetSpec, Meta, keys, names},
+    api::{Fleet, GameServer, GameServerSet, GameServerSetSpec, Meta, keys, names},
     engine::{ApiError, Key, Pass, Reconciler, patch},
     gameserverset::Role,
 };
@@ -65,7 +65,7 @@ impl Reconciler<Fleet> for Resize {
             None => return self.create(pass, sizes.active, role).await,
         }
         for (Generation { set, .. }, size) in old.into_iter().zip(sizes.old) {
-            if self.0.sets.is_spent(&set) {
+            if self.0.sets.is_spent(&set) && !self.owns_uncached_server(&set).await? {
                 self.0.sets.store.delete_unchanged(&set).await.context("cannot delete a GameServerSet")?;
                 pass.note("DeletingGameServerSet", format!("Deleted GameServerSet {}", set.name()));
             } else {
@@ -77,6 +77,17 @@ impl Reconciler<Fleet> for Resize {
 }
 
 impl Resize {
+    /// A server that cannot be read is in no cache, but it may hold a match, and it would go with its set.
+    async fn owns_uncached_server(&self, set: &GameServerSet) -> Result<bool, ApiError> {
+        let (members, mut owns_one) = (ListParams::default().labels(&format!("{}={}", keys::SET, set.name())), false);
+        let listing = self.0.sender.list::<GameServer>(set.namespace(), members, |server| {
+            let metadata = server.map_or_else(|unreadable| unreadable.metadata, |server| server.metadata);
+            owns_one |= metadata.owner_references.iter().flatten().any(|owner| owner.uid == set.uid());
+        });
+        listing.await?;
+        Ok(owns_one)
+    }
+
     async fn update(
         &self,
         pass: &mut Pass<Fleet>,
