@@ -15,6 +15,7 @@ use super::{
 use crate::{
     api::{GameServer, GameServerSet, Meta, State, Timestamp, keys, names},
     engine::{Key, Pass, Reconciler, retry::Backoff},
+    gameserver::Lifecycle,
 };
 
 const CONCURRENT_WRITES: usize = 8;
@@ -135,8 +136,22 @@ impl Scale {
             }
         }
         lifecycle.ports.assign(&mut server).map_err(|problem| anyhow::anyhow!("spec.template.{problem}"))?;
-        let created = lifecycle.servers.create(json!(server)).await;
-        Ok(created.map(drop).inspect_err(|_| lifecycle.ports.release(&server))?)
+        let unstored = Unstored(&server, lifecycle);
+        lifecycle.servers.create(json!(server)).await?;
+        std::mem::forget(unstored);
+        Ok(())
+    }
+}
+
+/// Gives a server's ports back if its creation fails, or is abandoned at the end of a term as leader.
+struct Unstored<'a>(&'a GameServer, &'a Lifecycle);
+
+impl Drop for Unstored<'_> {
+    fn drop(&mut self) {
+        let Self(server, lifecycle) = self;
+        if lifecycle.servers.get(&Key::of(*server)).is_none() {
+            lifecycle.ports.release(server);
+        }
     }
 }
 
