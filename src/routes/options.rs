@@ -31,7 +31,11 @@ pub struct Policy {
     /// Route development servers whose address lies in these ranges [default: none]
     #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
     pub dev_address_cidrs: Vec<IpNet>,
-    /// Pass through annotations that inject configuration into the proxy, which every namespace shares
+    /// Let any server's pass-through annotations name middlewares, Secrets and Services in these namespaces
+    /// [default: only in its own]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub shared_namespaces: Vec<String>,
+    /// Pass through every annotation, even those that configure the shared proxy or reach into other namespaces
     #[arg(long)]
     pub allow_snippets: bool,
 }
@@ -54,7 +58,7 @@ pub enum Endpoints {
 impl Policy {
     pub fn allowing_everything() -> Self {
         let dev_address_cidrs = vec![IpNet::V4(Default::default()), IpNet::V6(Default::default())];
-        Self { allowed_domains: Vec::new(), dev_address_cidrs, allow_snippets: true }
+        Self { dev_address_cidrs, allow_snippets: true, ..Default::default() }
     }
 
     pub fn allows_host(&self, host: &str) -> bool {

@@ -1,5 +1,7 @@
 //! Labels and annotations that a server hands on to its Service or route, by a prefix on the key.
 
+mod reach;
+
 use super::{Policy, Reading, template::Fields};
 use crate::api::{GameServer, Meta, TemplateMeta, keys, names};
 
@@ -9,7 +11,10 @@ pub fn collect(server: &GameServer, prefix: &str, policy: &Policy, reading: &mut
         for (source, value) in entries {
             let Some(key) = source.strip_prefix(prefix) else { continue };
             let field = format!("metadata.{map}[{source}]");
-            match check_key(key, policy).and_then(|()| fields.render(value)) {
+            let rendered = check_key(key)
+                .and_then(|()| fields.render(value))
+                .and_then(|rendered| reach::check(key, &rendered.text, server.namespace(), policy).map(|()| rendered));
+            match rendered {
                 Err(message) => reading.errors.add(field, message),
                 Ok(rendered) => {
                     rendered.warning.inspect(|warning| reading.warnings.add(field, warning));
@@ -22,17 +27,10 @@ pub fn collect(server: &GameServer, prefix: &str, policy: &Policy, reading: &mut
     metadata
 }
 
-fn check_key(key: &str, policy: &Policy) -> Result<(), String> {
+fn check_key(key: &str) -> Result<(), String> {
     names::check_annotation_key(key).map_err(|rule| format!("would become {key:?}, but {rule}"))?;
     if key == keys::SERVER || key.starts_with(keys::OUR_PREFIX) {
         return Err(format!("would become {key}, which Stadion sets itself"));
     }
-    if !policy.allow_snippets && injects_configuration(&key.to_ascii_lowercase()) {
-        return Err("injects configuration into the shared proxy, which needs the controller's --allow-snippets".into());
-    }
     Ok(())
-}
-
-fn injects_configuration(key: &str) -> bool {
-    key.contains("snippet") || key.starts_with("haproxy-ingress.github.io/config-")
 }
