@@ -6,6 +6,21 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# Source: stadion/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: stadion
+  namespace: stadion-system
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stadion
+---
 # Source: stadion/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -23,6 +38,21 @@ metadata:
   labels:
     app.kubernetes.io/name: stadion
 rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [list, watch]
+  # To notice when these are installed
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - certificates.cert-manager.io
+      - gateways.gateway.networking.k8s.io
+      - httproutes.gateway.networking.k8s.io
+      - middlewares.traefik.io
+    verbs: [list, watch]
   - apiGroups: [agones.dev]
     resources: [gameservers]
     verbs: [list, watch, patch]
@@ -51,23 +81,8 @@ rules:
   - apiGroups: [traefik.io]
     resources: [middlewares]
     verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingressclasses]
-    verbs: [list, watch]
-  - apiGroups: [gateway.networking.k8s.io]
-    resources: [gateways]
-    verbs: [list, watch]
   - apiGroups: [cert-manager.io]
     resources: [certificates]
-    verbs: [list, watch]
-  # To notice when these are installed
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames:
-      - certificates.cert-manager.io
-      - gateways.gateway.networking.k8s.io
-      - httproutes.gateway.networking.k8s.io
-      - middlewares.traefik.io
     verbs: [list, watch]
 ---
 # Source: stadion/templates/rbac.yaml
@@ -125,7 +140,11 @@ metadata:
   labels:
     app.kubernetes.io/name: stadion
 spec:
-  replicas: 1
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: stadion
@@ -135,6 +154,14 @@ spec:
         app.kubernetes.io/name: stadion
     spec:
       serviceAccountName: stadion
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: stadion
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532

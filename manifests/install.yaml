@@ -1897,6 +1897,21 @@ spec:
         statusReplicasPath: .status.replicas
       status: {}
 ---
+# Source: stadion/templates/deployment.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: stadion
+  namespace: stadion-system
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: stadion
+---
 # Source: stadion/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -1914,6 +1929,33 @@ metadata:
   labels:
     app.kubernetes.io/name: stadion
 rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [list, watch]
+  # To notice when these are installed
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - certificates.cert-manager.io
+      - gateways.gateway.networking.k8s.io
+      - httproutes.gateway.networking.k8s.io
+      - middlewares.traefik.io
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  # To publish the certificate authority
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [stadion]
+    verbs: [list, watch, update]
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    resourceNames: [v1.allocation.agones.dev]
+    verbs: [list, watch, update]
   - apiGroups: [agones.dev]
     resources: [gameservers]
     verbs: [list, watch, patch]
@@ -1942,23 +1984,8 @@ rules:
   - apiGroups: [traefik.io]
     resources: [middlewares]
     verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingressclasses]
-    verbs: [list, watch]
-  - apiGroups: [gateway.networking.k8s.io]
-    resources: [gateways]
-    verbs: [list, watch]
   - apiGroups: [cert-manager.io]
     resources: [certificates]
-    verbs: [list, watch]
-  # To notice when these are installed
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames:
-      - certificates.cert-manager.io
-      - gateways.gateway.networking.k8s.io
-      - httproutes.gateway.networking.k8s.io
-      - middlewares.traefik.io
     verbs: [list, watch]
   # Servers and their pods
   - apiGroups: [agones.dev]
@@ -1985,9 +2012,6 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, create, patch, delete]
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list, watch]
   # To know whether an adopted pod will come back
   - apiGroups: [apps]
     resources: [statefulsets]
@@ -2010,15 +2034,6 @@ rules:
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [create]
-  - apiGroups: [admissionregistration.k8s.io]
-    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
-    resourceNames: [stadion]
-    verbs: [list, watch, update]
-  # Allocation
-  - apiGroups: [apiregistration.k8s.io]
-    resources: [apiservices]
-    resourceNames: [v1.allocation.agones.dev]
-    verbs: [list, watch, update]
 ---
 # Source: stadion/templates/rbac.yaml
 # For sidecars. The controller binds it in each namespace that has servers.
@@ -2067,7 +2082,11 @@ rules:
     verbs: [patch, delete]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [list, watch, create]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [stadion-tls, allocator-tls, allocator-client-ca]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [stadion-tls]
@@ -2153,7 +2172,11 @@ metadata:
   labels:
     app.kubernetes.io/name: stadion
 spec:
-  replicas: 1
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
   selector:
     matchLabels:
       app.kubernetes.io/name: stadion
@@ -2163,6 +2186,14 @@ spec:
         app.kubernetes.io/name: stadion
     spec:
       serviceAccountName: stadion
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: stadion
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -2310,3 +2341,75 @@ webhooks:
           ['labels', 'annotations'].exists(m, m in object.metadata && object.metadata[m].exists(key,
             (key.startsWith('octops') || key.startsWith('stadion.dev/')) &&
             !(m in oldObject.metadata && key in oldObject.metadata[m] && oldObject.metadata[m][key] == object.metadata[m][key])))
+---
+# Source: stadion/templates/sdk-policy.yaml
+# RBAC cannot tie a token to one object, so this does.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: stadion-sdk
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agones.dev]
+        apiVersions: ["*"]
+        resources: [gameservers, gameservers/*]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    - name: a-sidecar
+      expression: >-
+        request.userInfo.username.matches(r'^system:serviceaccount:[^:]+:(stadion-sdk|agones-sdk)$')
+  variables:
+    - name: isAnEdit
+      expression: request.operation == 'UPDATE' && request.kind.kind == 'GameServer'
+    - name: was
+      expression: dyn(oldObject)
+    - name: now
+      expression: dyn(object)
+  validations:
+    - message: a game pod's token may only edit the GameServer of its own pod
+      reason: Forbidden
+      expression: >-
+        variables.isAnEdit &&
+        request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':') &&
+        request.userInfo.?extra[?'authentication.kubernetes.io/pod-name'].orValue([]) == [request.name]
+    - message: a game pod's token may not change the spec, owners or finalizers
+      reason: Forbidden
+      expression: >-
+        !variables.isAnEdit || variables.now.spec == variables.was.spec &&
+        ['ownerReferences', 'finalizers'].all(field, variables.now.metadata[?field] == variables.was.metadata[?field])
+    - message: a game pod's token may change only labels and annotations that begin with agones.dev/sdk-
+      reason: Forbidden
+      expression: >-
+        !variables.isAnEdit || ['labels', 'annotations'].all(field,
+          variables.now.metadata[?field] == variables.was.metadata[?field] ||
+          [variables.now, variables.was].all(side, side.metadata[?field].orValue({}).all(key,
+            key.startsWith('agones.dev/sdk-') || (field == 'annotations' && key == 'agones.dev/last-allocated') ||
+            variables.now.metadata[?field][?key] == variables.was.metadata[?field][?key])))
+    - message: a game pod's token may change only the status's state, reservedUntil, counters, lists and players
+      reason: Forbidden
+      expression: >-
+        !variables.isAnEdit || [variables.now, variables.was].all(side, side.?status.orValue({}).all(key,
+          key in ['state', 'reservedUntil', 'counters', 'lists', 'players'] ||
+          variables.now.?status[?key] == variables.was.?status[?key]))
+    - message: a game pod's token may set only the states that the SDK offers, and not revive a server that has ended
+      reason: Forbidden
+      expression: >-
+        !variables.isAnEdit || variables.now.?status.?state == variables.was.?status.?state ||
+        variables.now.?status.?state.orValue('') in ['Unhealthy', 'Shutdown'] && variables.was.?status.?state.orValue('') != 'Shutdown' ||
+        variables.now.?status.?state.orValue('') in ['RequestReady', 'Ready', 'Reserved', 'Allocated'] &&
+        !(variables.was.?status.?state.orValue('') in ['Shutdown', 'Unhealthy', 'Error'])
+---
+# Source: stadion/templates/sdk-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: stadion-sdk
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  policyName: stadion-sdk
+  validationActions: [Deny]

@@ -8,7 +8,13 @@ image:
 # Manage only routes, beside a running Agones. Install with --skip-crds.
 companion: false
 
-replicas: 1
+replicas: 2
+
+# Act, and have rights, only in these namespaces, which must exist. All if empty.
+namespaces: []
+
+# The ServiceAccounts that game pods run as. Their tokens may change only their own GameServer.
+sdkAccounts: [stadion-sdk, agones-sdk]
 
 # The allocator service. It refuses every client until the Secrets allocator-tls and allocator-client-ca exist.
 allocator:

@@ -5,3 +5,10 @@
 {{- define "stadion.labels" -}}
 app.kubernetes.io/name: stadion
 {{- end }}
+
+{{- define "stadion.namespaceSelector" -}}
+matchExpressions:
+  - key: kubernetes.io/metadata.name
+    operator: In
+    values: {{ toJson . }}
+{{- end }}

@@ -41,6 +41,10 @@ webhooks:
         apiVersions: [v1]
         resources: [gameservers, gameserversets, fleets, fleetautoscalers]
         operations: [CREATE, UPDATE]
+    {{- with $.Values.namespaces }}
+    namespaceSelector:
+      {{- include "stadion.namespaceSelector" . | nindent 6 }}
+    {{- end }}
     matchConditions:
       - name: not-stadion
         expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:stadion'

@@ -7,6 +7,10 @@ metadata:
     {{- include "stadion.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
   selector:
     matchLabels:
       {{- include "stadion.labels" . | nindent 6 }}
@@ -16,6 +20,14 @@ spec:
         {{- include "stadion.labels" . | nindent 8 }}
     spec:
       serviceAccountName: stadion
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "stadion.labels" . | nindent 14 }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -41,6 +53,9 @@ spec:
             {{- if .Values.allocator.disableTLS }}
             - --disable-tls
             {{- end }}
+            {{- end }}
+            {{- with .Values.namespaces }}
+            - --namespaces={{ join "," . }}
             {{- end }}
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
@@ -93,3 +108,17 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: stadion
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "stadion.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "stadion.labels" . | nindent 6 }}

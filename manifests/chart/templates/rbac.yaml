@@ -1,18 +1,5 @@
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  name: stadion
-  namespace: {{ .Release.Namespace }}
-  labels:
-    {{- include "stadion.labels" . | nindent 4 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: stadion
-  labels:
-    {{- include "stadion.labels" . | nindent 4 }}
-rules:
+{{- /* What the controller needs in each namespace that has servers. */}}
+{{- define "stadion.namespacedRules" }}
   - apiGroups: [agones.dev]
     resources: [gameservers]
     verbs: [list, watch, patch]
@@ -41,23 +28,8 @@ rules:
   - apiGroups: [traefik.io]
     resources: [middlewares]
     verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingressclasses]
-    verbs: [list, watch]
-  - apiGroups: [gateway.networking.k8s.io]
-    resources: [gateways]
-    verbs: [list, watch]
   - apiGroups: [cert-manager.io]
     resources: [certificates]
-    verbs: [list, watch]
-  # To notice when these are installed
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    resourceNames:
-      - certificates.cert-manager.io
-      - gateways.gateway.networking.k8s.io
-      - httproutes.gateway.networking.k8s.io
-      - middlewares.traefik.io
     verbs: [list, watch]
   {{- if not .Values.companion }}
   # Servers and their pods
@@ -85,9 +57,6 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, create, patch, delete]
-  - apiGroups: [""]
-    resources: [nodes]
-    verbs: [list, watch]
   # To know whether an adopted pod will come back
   - apiGroups: [apps]
     resources: [statefulsets]
@@ -110,16 +79,83 @@ rules:
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [create]
+  {{- end }}
+{{- end }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: stadion
+  namespace: {{ .Release.Namespace }}
+  labels:
+    {{- include "stadion.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stadion
+  labels:
+    {{- include "stadion.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [networking.k8s.io]
+    resources: [ingressclasses]
+    verbs: [list, watch]
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways]
+    verbs: [list, watch]
+  # To notice when these are installed
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames:
+      - certificates.cert-manager.io
+      - gateways.gateway.networking.k8s.io
+      - httproutes.gateway.networking.k8s.io
+      - middlewares.traefik.io
+    verbs: [list, watch]
+  {{- if not .Values.companion }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get, list, watch]
+  # To publish the certificate authority
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [stadion]
     verbs: [list, watch, update]
-  # Allocation
   - apiGroups: [apiregistration.k8s.io]
     resources: [apiservices]
     resourceNames: [v1.allocation.agones.dev]
     verbs: [list, watch, update]
   {{- end }}
+  {{- if not .Values.namespaces }}
+  {{- include "stadion.namespacedRules" . }}
+  {{- end }}
+{{- range .Values.namespaces }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stadion-servers
+  namespace: {{ quote . }}
+  labels:
+    {{- include "stadion.labels" $ | nindent 4 }}
+rules:
+  {{- include "stadion.namespacedRules" $ }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stadion-servers
+  namespace: {{ quote . }}
+  labels:
+    {{- include "stadion.labels" $ | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: stadion-servers
+subjects:
+  - kind: ServiceAccount
+    name: stadion
+    namespace: {{ $.Release.Namespace }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -154,7 +190,11 @@ rules:
     verbs: [patch, delete]
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [list, watch, create]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [stadion-tls, allocator-tls, allocator-client-ca]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [stadion-tls]
