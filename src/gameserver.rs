@@ -111,6 +111,7 @@ impl Lifecycle {
             Box::new(health::Health(self.clone())),
             Box::new(address::Address(self.clone())),
             Box::new(address::ConfirmReady),
+            Box::new(address::LostNode(self.clone())),
             Box::new(deletion::Deletion(self.clone())),
         ];
         reconcilers.extend(routes);

@@ -45,6 +45,31 @@ impl Reconciler<GameServer> for Address {
     }
 }
 
+/// Fails an idle server whose node is gone, as Kubernetes leaves its pod for a minute in which it could be allocated.
+/// A match is left alone: the machine may still run, and register again.
+pub struct LostNode(pub Arc<Lifecycle>);
+
+#[async_trait]
+impl Reconciler<GameServer> for LostNode {
+    fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
+        let node = &pass.status.node_name;
+        needs_pod(pass)
+            && pass.state() == State::Ready
+            && !pass.is_pinned()
+            && !node.is_empty()
+            && self.0.nodes.get(&Key::new("", node)).is_none()
+            && self.0.pods.of(pass).is_some_and(|pod| pod.spec.node_name == *node)
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        // A new leader's cache may only be behind.
+        if self.0.nodes.read_live(&Key::new("", &pass.status.node_name)).await?.is_none() {
+            fail(pass, State::Unhealthy, "the node was deleted");
+        }
+        Ok(())
+    }
+}
+
 pub fn record(server: &mut GameServer, node: &Node) {
     let (ports, status) = (status_ports(server), &mut server.status);
     status.address = node.public_address().unwrap_or_default().into();
