@@ -52,6 +52,9 @@ pub struct Options {
     /// Where /healthz and /readyz are served
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     health_probe_addrs: Address,
+    /// How long the leader's work may stand still before /healthz fails
+    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    stall_limit: humantime::Duration,
     /// Where /metrics is served
     #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
     metrics_addrs: Address,
@@ -108,7 +111,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let serve = |(listener, tls, router)| server::serve(listener, tls, router, stopped.clone());
     let mut servers = Vec::from_iter(listeners.into_iter().map(serve));
     let trusted = OptionFuture::from(certificate.as_ref().map(Certificate::trusted));
-    let health = endpoints::health(&controllers, synced.clone().then(|()| trusted).map(drop));
+    let health =
+        endpoints::health(&controllers, options.stall_limit.into(), synced.clone().then(|()| trusted).map(drop));
     servers.push(server::serve(options.health_probe_addrs.listen("health").await?, None, health, stopped));
 
     let identity = std::env::var("POD_NAME").unwrap_or_else(|_| names::generate("stadion"));

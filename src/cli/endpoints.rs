@@ -8,17 +8,18 @@ use http::StatusCode;
 
 use crate::engine::Running;
 
-/// Far longer than any burst keeps an object waiting without another being finished.
-const LONGEST_STALL: Duration = Duration::from_secs(300);
-
 /// `/readyz` succeeds once `started` has ended.
-pub fn health(controllers: &[Box<dyn Running>], started: impl Future<Output = ()> + Send + 'static) -> Router {
+pub fn health(
+    controllers: &[Box<dyn Running>],
+    stall_limit: Duration,
+    started: impl Future<Output = ()> + Send + 'static,
+) -> Router {
     let queues: Vec<_> = controllers.iter().map(|controller| controller.queue().clone()).collect();
     let started = started.shared();
     let answer = |is_well, otherwise| {
         if is_well { (StatusCode::OK, "ok") } else { (StatusCode::SERVICE_UNAVAILABLE, otherwise) }
     };
-    let is_moving = move || queues.iter().all(|queue| queue.stalled_for() < LONGEST_STALL);
+    let is_moving = move || queues.iter().all(|queue| queue.stalled_for() < stall_limit);
     Router::new()
         .route("/healthz", get(async move || answer(is_moving(), "a queue is stuck")))
         .route("/readyz", get(async move || answer(started.now_or_never().is_some(), "still starting")))

@@ -46,6 +46,7 @@ struct State {
     lanes: [VecDeque<(Key, Instant)>; LANES],
     busy: [usize; LANES],
     last_finish: [Option<Instant>; LANES],
+    running_since: HashMap<Key, Instant>,
     /// The end of each rest, and each requested wake-up.
     timers: BTreeSet<(Instant, Key)>,
     wake_ups: HashMap<Key, Instant>,
@@ -123,12 +124,12 @@ impl Queue {
         self.0.state.lock().places.len()
     }
 
-    /// For how long some lane has had keys waiting and finished none.
+    /// For how long some pass has run, or some lane has had keys waiting and finished none.
     pub fn stalled_for(&self) -> Duration {
         let state = self.0.state.lock();
         let since =
             state.lanes.iter().zip(state.last_finish).filter_map(|(lane, finish)| finish.max(Some(lane.front()?.1)));
-        since.min().map(|moment| moment.elapsed()).unwrap_or_default()
+        since.chain(state.running_since.values().copied()).min().map(|moment| moment.elapsed()).unwrap_or_default()
     }
 
     /// Empties the queue. While closed it ignores every key.
@@ -173,6 +174,7 @@ impl Queue {
     pub(super) fn finish(&self, Turn { key, lane }: Turn, rest_until: Option<Instant>, wake_up: Option<Instant>) {
         let mut state = self.0.state.lock();
         state.busy[lane as usize] -= 1;
+        state.running_since.remove(&key);
         state.last_finish[lane as usize] = Some(Instant::now());
         let again = state.places.remove(&key) == Some(Place::Running { again: true });
         if let Some(earlier) = state.wake_ups.remove(&key) {
@@ -203,6 +205,7 @@ impl State {
                 if let Some(place) = self.places.get_mut(&key).filter(|place| **place == Place::Waiting(lane)) {
                     *place = Place::Running { again: false };
                     self.busy[lane as usize] += 1;
+                    self.running_since.insert(key.clone(), Instant::now());
                     return Some(Turn { key, lane });
                 }
             }
