@@ -1,7 +1,7 @@
 //! Allocation through each of its three doors, and under races and faults.
 
 mod aggregated;
-mod matchmaker;
+pub mod matchmaker;
 mod races;
 mod service;
 mod sessions;

@@ -7,10 +7,12 @@ mod admission;
 mod adoption;
 mod allocation;
 mod autoscalers;
+mod availability;
 mod check;
 mod cluster;
 mod companion;
 mod examples;
+mod faults;
 mod fleets;
 mod healing;
 mod lifecycle;
@@ -18,6 +20,7 @@ mod manifests;
 mod operations;
 mod ports;
 mod routes;
+mod security;
 mod sets;
 mod sidecar;
 mod startup;
@@ -30,9 +33,11 @@ fn main() -> std::process::ExitCode {
         allocation::tests(),
         check::tests(),
         autoscalers::tests(),
+        availability::tests(),
         cluster::tests(),
         companion::tests(),
         examples::tests(),
+        faults::tests(),
         fleets::tests(),
         healing::tests(),
         lifecycle::tests(),
@@ -42,6 +47,7 @@ fn main() -> std::process::ExitCode {
         status::tests(),
         ports::tests(),
         routes::tests(),
+        security::tests(),
         sets::tests(),
         sidecar::tests(),
         startup::tests(),

@@ -14,7 +14,7 @@ pub fn tests() -> Vec<Test> {
     ]
 }
 
-fn render(flags: &[&str]) -> Result<String> {
+pub fn render(flags: &[&str]) -> Result<String> {
     let mut helm = Tools::find_or_fetch(false)?.command("helm");
     helm.args(["template", "stadion", "--namespace", SYSTEM_NAMESPACE]);
     let rendered = helm.arg(project::file("manifests/chart")).args(flags).text()?;

@@ -4,7 +4,7 @@ use std::{
     fs::{self, File},
     io::{Seek, Write},
     net::{Ipv4Addr, TcpListener},
-    path::Path,
+    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::atomic::{AtomicU32, Ordering},
 };
@@ -53,6 +53,10 @@ pub fn spawn_logged(command: &mut Command, log: &Path) -> Result<Child> {
     spawned.with_context(|| format!("cannot run {}", command.get_program().display()))
 }
 
+pub fn signal(pid: u32, name: &str) -> Result<()> {
+    Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &pid.to_string()]).text().map(drop)
+}
+
 pub fn last_lines(text: &str, count: usize) -> String {
     let lines: Vec<_> = text.lines().collect();
     lines[lines.len().saturating_sub(count)..].join("\n")
@@ -86,8 +90,22 @@ impl<'a> Daemons<'a> {
     pub fn start(&mut self, name: &'static str, program: &str, arguments: &str) -> Result<()> {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(&self.layout.dir);
-        self.running.push((name, spawn_logged(&mut command, &self.layout.log(name))?));
+        let child = spawn_logged(&mut command, &self.layout.log(name))?;
+        fs::write(self.record(name), serde_json::to_vec(&(child.id(), program, arguments))?)?;
+        self.running.push((name, child));
         Ok(())
+    }
+
+    /// Kills a daemon, whichever process started it, and starts it again once `port` is free.
+    pub async fn restart(&mut self, name: &'static str, port: u16) -> Result<()> {
+        let (pid, program, arguments): (u32, String, String) = serde_json::from_slice(&fs::read(self.record(name))?)?;
+        signal(pid, "KILL")?;
+        eventually("its port to be free", async || Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?)).await?;
+        self.start(name, &program, &arguments)
+    }
+
+    fn record(&self, name: &str) -> PathBuf {
+        self.layout.dir.join(format!("{name}.daemon"))
     }
 
     /// Waits until `check` shows that the daemon `name` works, or until any daemon exits.

@@ -13,7 +13,11 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::{Cluster, Run, command::spawn_logged, eventually, free_port, image, last_lines};
+use crate::{
+    Cluster,
+    command::{signal, spawn_logged},
+    eventually, free_port, image, last_lines,
+};
 
 /// The node has few cores, and requests would fill it long before load does.
 pub const NO_SIDECAR_CPU_REQUEST: &str = "--sidecar-cpu-request=0";
@@ -82,7 +86,7 @@ impl Controller {
     /// Sends a signal by name, such as `STOP` or `CONT`.
     pub fn signal(&mut self, name: &str) -> Result<()> {
         ensure!(self.process.try_wait()?.is_none(), "the controller has already ended");
-        Command::new("sh").args(["-c", r#"kill -s "$0" "$1""#, name, &self.pid().to_string()]).text().map(drop)
+        signal(self.pid(), name)
     }
 
     pub async fn exited(&mut self) -> Result<ExitStatus> {

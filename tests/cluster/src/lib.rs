@@ -132,6 +132,13 @@ impl Cluster {
         self.programs.join("stadion")
     }
 
+    /// Kills the API server, and waits until a new one is ready.
+    pub async fn restart_api_server(&self) -> Result<()> {
+        let mut daemons = command::Daemons::new(&self.layout);
+        daemons.restart("apiserver", self.layout.api_port).await?;
+        daemons.wait_for("apiserver", async || self.kube.text(http::Method::GET, "/readyz", None).await).await
+    }
+
     pub fn kubectl(&self) -> Command {
         let mut kubectl = Command::new("kubectl");
         kubectl.env("KUBECONFIG", self.layout.kubeconfig());

@@ -13,7 +13,7 @@ tests! {
     discovery_and_namespace_deletion_stay_clean [containers],
     a_bad_allocation_is_refused_by_field [containers],
     nobody_can_go_round_the_api_server [containers],
-    a_rolling_restart_fails_no_allocation [containers, alone],
+    a_rolling_restart_fails_no_allocation_and_drops_no_player [containers, alone],
 }
 
 fn allocation(spec: Value) -> Value {
@@ -111,9 +111,12 @@ async fn nobody_can_go_round_the_api_server(t: &World) -> Result<()> {
     .await
 }
 
-async fn a_rolling_restart_fails_no_allocation(t: &World) -> Result<()> {
+async fn a_rolling_restart_fails_no_allocation_and_drops_no_player(t: &World) -> Result<()> {
     let server = ready_servers(t, &game(1_000_000), 1).await?.remove(0);
     t.set_state(server.name(), "Allocated").await?;
+    t.apply(&Server::real().domain_route(&t.domain).named("match")).await?;
+    let game = t.wait_for("GameServer", "match", |server| server.is_ready() && server.is_routed()).await?;
+    let mut player = eventually("the route", async || t.join(game.url()).await).await?;
     let (system, is_over) = (t.in_namespace(SYSTEM_NAMESPACE), Cell::new(false));
     let restart = async {
         let old_pods = system.list("Pod").await?;
@@ -134,6 +137,7 @@ async fn a_rolling_restart_fails_no_allocation(t: &World) -> Result<()> {
                 t.kubectl_with_input(&["create", "--filename=-", "--validate=false"], &request.to_string()).await?;
             ensure!(reply.contains(server.name()), "{reply}");
             granted += 1;
+            player.play().await?;
         }
         Ok(granted)
     };

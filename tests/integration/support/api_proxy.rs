@@ -64,6 +64,10 @@ pub enum Fault {
     Drop,
     /// Forwards, and closes the connection in place of the answer.
     LoseReply,
+    /// Answers 504 at once, and forwards after a pause, as an API server that has timed out may still write.
+    Late(Duration),
+    /// Ends a watch with the event that says its version is too old.
+    Expire,
 }
 
 type Hook = Box<dyn FnMut(&ApiRequest) -> Option<Fault> + Send>;
@@ -106,7 +110,11 @@ impl ApiProxy {
     }
 
     pub fn all_requests(&self) -> Vec<ApiRequest> {
-        self.shared.requests.lock().clone()
+        self.requests_from(0)
+    }
+
+    pub fn requests_from(&self, index: usize) -> Vec<ApiRequest> {
+        self.shared.requests.lock()[index..].to_vec()
     }
 
     /// Waits until the controller renews its Lease three times with no other request between.
@@ -189,12 +197,25 @@ async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
             shared.requests.lock()[index].status = Some(code);
             return refusal(code);
         }
-        Some(Fault::LoseReply) | None => {}
+        Some(Fault::Expire) => {
+            let event = json!({"type": "ERROR", "object": status(410)});
+            return Ok(Response::new(format!("{event}\n").into()));
+        }
+        Some(Fault::LoseReply | Fault::Late(_)) | None => {}
     }
 
     head.headers.remove(HOST);
     head.headers.remove(AUTHORIZATION);
-    let response = shared.upstream.send(Request::from_parts(head, body.into())).await?;
+    let request = Request::from_parts(head, body.into());
+    if let Some(Fault::Late(pause)) = fault {
+        shared.requests.lock()[index].status = Some(504);
+        tokio::spawn(async move {
+            tokio::time::sleep(pause).await;
+            shared.upstream.send(request).await
+        });
+        return refusal(504);
+    }
+    let response = shared.upstream.send(request).await?;
     shared.requests.lock()[index].status = Some(response.status().as_u16());
     if let Some(Fault::LoseReply) = fault {
         bail!("reply lost");
@@ -212,6 +233,11 @@ async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
 }
 
 fn refusal(code: u16) -> Result<Response<Body>> {
+    let body = status(code).to_string();
+    Ok(Response::builder().status(code).header(CONTENT_TYPE, "application/json").body(body.into())?)
+}
+
+fn status(code: u16) -> Value {
     let reason = match code {
         403 => "Forbidden",
         404 => "NotFound",
@@ -222,9 +248,8 @@ fn refusal(code: u16) -> Result<Response<Body>> {
         504 => "Timeout",
         _ => "InternalError",
     };
-    let status = json!({
+    json!({
         "apiVersion": "v1", "kind": "Status", "status": "Failure",
         "code": code, "reason": reason, "message": "injected by the test",
-    });
-    Ok(Response::builder().status(code).header(CONTENT_TYPE, "application/json").body(status.to_string().into())?)
+    })
 }

@@ -1,0 +1,120 @@
+//! The promises, under seeded mixtures of work and faults.
+
+mod oracle;
+mod storm;
+mod weather;
+
+use std::{env, ops::Range};
+
+use storm::Storm;
+
+use crate::support::{Test, prelude::*};
+
+/// `FAULT_SEEDS=FIRST..END` takes the place of these.
+const USUAL_SEEDS: Range<u64> = 0..6;
+
+pub fn tests() -> Vec<Test> {
+    let seeded = seeds().map(|seed| Test::new(module_path!(), &format!("seed_{seed}"), |t| Box::pin(a_seeded_run(t))));
+    seeded.map(Test::own_controller).chain(single::tests()).collect()
+}
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = env::var("FAULT_SEEDS") else { return USUAL_SEEDS };
+    let range = text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
+    range.expect("FAULT_SEEDS must be FIRST..END, such as 0..200")
+}
+
+/// The seed fixes the steps and the odds of each fault. Timing is the machine's, so a failure may take a few tries.
+async fn a_seeded_run(t: &World) -> Result<()> {
+    let seed = t.namespace.split('-').nth(1).context("the namespace is not named after the test")?.parse()?;
+    let mut storm = Storm::begin(t, seed, Server::simulated()).await?;
+    let outcome = async {
+        storm.rage(10).await?;
+        storm.judge().await
+    };
+    let outcome = outcome.await.with_context(|| format!("seed {seed}, after {:?}", storm.history));
+    // The runner reports only when every seed has run.
+    outcome.inspect_err(|error| eprintln!("{error:#}"))
+}
+
+/// Faults that reach beyond a namespace, and those that seeds have found.
+mod single {
+    use std::time::Duration;
+
+    use super::{
+        storm::{FLEET, Step},
+        weather::Weather,
+        *,
+    };
+
+    tests! {
+        servers_leave_a_deleted_node [own_controller],
+        a_rollout_spares_a_match_that_cannot_be_read [own_controller],
+        a_creation_cut_short_by_a_lost_lease_leaks_no_port [own_controller],
+        the_api_server_restarts_during_a_rollout [own_controller, alone],
+    }
+
+    async fn servers_leave_a_deleted_node(t: &World) -> Result<()> {
+        let place = async |number| {
+            let node = simulated::add_node(t, number, Some(&t.namespace)).await?;
+            t.patch("Node", &node, json!({"metadata": {"labels": {"test": t.namespace}}})).await.map(|_| node)
+        };
+        let doomed = place(240).await?;
+        let placement = json!({"nodeSelector": {"test": t.namespace}, "tolerations": [{"key": t.namespace}]});
+        let mut storm = Storm::begin(t, 1, Server::simulated().pod(placement)).await?;
+        let stranded = storm.granted[0].clone();
+        let spare = place(241).await?;
+        t.delete("Node", &doomed).await?;
+
+        // A kubelet may register again, so the match stays for as long as its pod does.
+        let is_well_placed = |server: &Value| server.name() == stranded || server.text("/status/nodeName") == spare;
+        t.wait_for_servers(storm.replicas, is_well_placed).await?;
+        assert_eq!(t.get("GameServer", &stranded).await?.state(), "Allocated");
+        // Kubernetes does this after a minute.
+        t.delete("Pod", &stranded).await?;
+        t.wait_until_gone("GameServer", &stranded).await?;
+        storm.ended.insert(stranded);
+        storm.judge().await?;
+        t.delete("Node", &spare).await.map(drop)
+    }
+
+    async fn a_rollout_spares_a_match_that_cannot_be_read(t: &World) -> Result<()> {
+        let mut storm = Storm::begin(t, 2, Server::simulated()).await?;
+        let garbled = storm.granted[0].clone();
+        storm.garble(&garbled).await?;
+        storm.take(Step::RollOut).await?;
+        let is_done =
+            |server: &Value| server.name() == garbled || (server.is_ready() && server.label("version") == Some("1"));
+        t.wait_for_servers(storm.replicas + 1, is_done).await?;
+        storm.silence().await?;
+        storm.judge().await
+    }
+
+    async fn a_creation_cut_short_by_a_lost_lease_leaks_no_port(t: &World) -> Result<()> {
+        let mut storm = Storm::begin(t, 4, Server::simulated()).await?;
+        let (replica, weather) = &mut storm.controllers[0];
+        replica.proxy.intercept(|request| match request.resource() {
+            "leases" => Some(Fault::Drop),
+            "gameservers" if request.method == Method::POST => Some(Fault::Delay(Duration::from_secs(600))),
+            _ => None,
+        });
+        storm.replicas += 1;
+        t.scale("Fleet", FLEET, storm.replicas).await?;
+        eventually("the term to end", async || {
+            ensure!(replica.process.log().contains("no longer leading"), "it goes on");
+            Ok(())
+        })
+        .await?;
+        *weather = Weather::over(&replica.proxy, fastrand::Rng::new());
+        storm.judge().await
+    }
+
+    async fn the_api_server_restarts_during_a_rollout(t: &World) -> Result<()> {
+        let mut storm = Storm::begin(t, 3, Server::simulated()).await?;
+        storm.rage(4).await?;
+        storm.take(Step::RollOut).await?;
+        t.cluster.restart_api_server().await?;
+        storm.rage(4).await?;
+        storm.judge().await
+    }
+}
