@@ -152,6 +152,9 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: stadion
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
     spec:
       serviceAccountName: stadion
       topologySpreadConstraints:

@@ -2184,6 +2184,9 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: stadion
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
     spec:
       serviceAccountName: stadion
       topologySpreadConstraints:

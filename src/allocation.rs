@@ -22,7 +22,7 @@ mod thundernetes;
 pub mod trust;
 mod writer;
 
-pub use allocator::{Allocator, Refusal};
+pub use allocator::{Allocator, Outcome, Refusal};
 pub use cleanup::EndSessions;
 
 use crate::engine::server::Address;

@@ -16,13 +16,16 @@ use tokio::time::Instant;
 
 use crate::{
     api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus, GameServer, Meta, OpsState, Timestamp, set_condition},
-    engine::{Cluster, Controller, Index, Key, Lane, Pass, Queue, Reconciler, Store, Watch},
+    engine::{Cluster, Controller, Index, Key, Lane, Pass, Queue, Reconciler, Store},
     fleet::{Fleets, fleet_of},
     gameserverset::{StatusPace, rest_after_reading},
 };
 
-pub fn controller(cluster: &mut Cluster, fleets: Arc<Fleets>) -> Controller<FleetAutoscaler> {
-    let store: Store<FleetAutoscaler> = cluster.store(Watch::default());
+pub fn controller(
+    cluster: &Cluster,
+    store: Store<FleetAutoscaler>,
+    fleets: Arc<Fleets>,
+) -> Controller<FleetAutoscaler> {
     let by_fleet = Index::new(&store, |autoscaler| [target_of(autoscaler).as_str().to_owned()]);
     let scaling = move |fleet: Option<Key>| -> Vec<_> {
         fleet.iter().flat_map(|fleet| by_fleet.get(fleet.as_str())).map(|autoscaler| Key::of(&*autoscaler)).collect()

@@ -24,6 +24,7 @@ mod reads;
 pub mod retry;
 pub mod server;
 mod store;
+pub mod traffic;
 mod watch;
 
 pub use client::{ApiError, Sender};

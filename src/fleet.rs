@@ -10,6 +10,8 @@ use std::{cmp::Reverse, sync::Arc};
 
 use allocations::Tallies;
 
+pub use meaning::is_same;
+
 use crate::{
     api::{Fleet, GameServer, GameServerSet, Meta, keys},
     engine::{Cluster, Controller, Index, Key, Lane, Queue, Reconciler, RemoveOrphan, Sender, Store, Watch},
@@ -102,7 +104,7 @@ impl Fleets {
         old.sort_by_key(|generation| Reverse(generation.set.created_at()));
         // Agones may have left several sets that mean the same. The one in use stays in use.
         let active = (old.iter().map(|generation| &generation.set).enumerate())
-            .filter(|(_, set)| meaning::is_same(&set.spec.template, &fleet.spec.template))
+            .filter(|(_, set)| is_same(&set.spec.template, &fleet.spec.template))
             .min_by_key(|(_, set)| (Role::of(set) == Role::Superseded, Reverse(set.spec.replicas)))
             .map(|(index, _)| index);
         Survey { active: active.map(|index| old.remove(index)), old }

@@ -9,5 +9,6 @@ pub mod engine;
 pub mod fleet;
 pub mod gameserver;
 pub mod gameserverset;
+pub mod metrics;
 pub mod routes;
 pub mod sidecar;

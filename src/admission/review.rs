@@ -83,7 +83,9 @@ impl Kind {
         verdict.warnings.0.retain(|problem| !before.warnings.0.contains(problem));
         verdict.pod_template.take_if(|template| Some(&*template) == before.pod_template.as_ref());
         let template = |set: &Value| api::parse::<GameServerSet>(set.clone()).map(|set| set.spec.template).ok();
-        if self == Self::GameServerSet && template(object).zip(template(old)).is_some_and(|(new, old)| new != old) {
+        if self == Self::GameServerSet
+            && template(object).zip(template(old)).is_some_and(|(new, old)| !crate::fleet::is_same(&new, &old))
+        {
             verdict.errors.add("spec.template", "cannot be changed on a GameServerSet; a Fleet can roll out a new one");
         }
         verdict

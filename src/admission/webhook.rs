@@ -72,7 +72,7 @@ async fn validate(State(shared): State<Shared>, Json(Review { request }): Json<R
         .map(|kind| kind.review(&request.object, request.old_object.as_ref(), surroundings));
     let Verdict { mut errors, warnings, pod_template, .. } = verdict.unwrap_or_default();
     if let Some((field, template)) = pod_template.filter(|_| crate::api::names::is_dns_label(&request.namespace)) {
-        errors.merge(pod_dry_run::problems(sender, &request.namespace, field, template).await);
+        errors.overrule(pod_dry_run::problems(sender, &request.namespace, field, template).await);
     }
     let warnings = Vec::from_iter(warnings.0.iter().map(Problem::to_string));
     let status = (!errors.is_empty()).then(|| refusal(&request, &errors));

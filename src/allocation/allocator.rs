@@ -23,7 +23,7 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    api::{GameServer, GameServerSet, Meta, Problem, Problems, State, keys, names},
+    api::{GameServer, GameServerSet, Meta, Problem, Problems, Scheduling, State, keys, names},
     engine::{ApiError, Cluster, Events, Key, Running, Store, retry::Backoff},
 };
 
@@ -62,7 +62,20 @@ impl From<ApiError> for Refusal {
     }
 }
 
+/// Hears of each allocation that is no dry run.
+pub type Observer = Box<dyn Fn(Outcome) + Send + Sync>;
+
+pub struct Outcome<'a> {
+    pub namespace: &'a str,
+    /// The server's; or, if there is none, whatever the caller asked for.
+    pub fleet: Option<&'a str>,
+    pub scheduling: Scheduling,
+    pub refusal: Option<&'a Refusal>,
+    pub took: Duration,
+}
+
 pub struct Allocator {
+    observer: Observer,
     pub(super) builds: Builds,
     pub(super) synced: Shared<BoxFuture<'static, ()>>,
     writer: Arc<Writer>,
@@ -85,9 +98,11 @@ impl Allocator {
         servers: Store<GameServer>,
         sets: &Store<GameServerSet>,
         home: &str,
+        observer: Observer,
     ) -> Arc<Self> {
         let sessions = Sessions::new(cluster, servers.clone(), home);
         Arc::new(Self {
+            observer,
             builds: Builds::new(&servers, sets),
             synced: cluster.synced().boxed().shared(),
             recheck: Recheck::new(servers.clone(), cluster.sender.clone()),
@@ -111,6 +126,10 @@ impl Allocator {
         let fleet = outcome.as_ref().map_or(asked_for.map(String::as_str), GameServer::fleet_name);
         let result = outcome.as_ref().map_or_else(ToString::to_string, |server| server.name().into());
         debug!(namespace = request.namespace, fleet, took = ?began.elapsed(), request.is_dry_run, "allocation: {result}");
+        if !request.is_dry_run {
+            let (namespace, scheduling, refusal) = (&request.namespace, request.scheduling, outcome.as_ref().err());
+            (self.observer)(Outcome { namespace, fleet, scheduling, refusal, took: began.elapsed() });
+        }
         outcome
     }
 

@@ -46,10 +46,13 @@ pub fn check_annotation_key(key: &str) -> Checked {
 pub fn check_metadata(labels: &StringMap, annotations: &StringMap) -> Problems {
     let mut problems = Problems::default();
     for (key, value) in labels {
-        problems.check(format_args!("labels[{key}]"), check_key(key).and(check_label_value(value)));
+        problems.check(
+            "labels",
+            check_key(key).and(check_label_value(value)).map_err(|rule| format!("{key}={value}: {rule}")),
+        );
     }
     for key in annotations.keys() {
-        problems.check(format_args!("annotations[{key}]"), check_annotation_key(key));
+        problems.check("annotations", check_annotation_key(key).map_err(|rule| format!("{key}: {rule}")));
     }
     problems
 }

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -14,7 +14,21 @@ pub struct Problem {
 impl Problem {
     /// As one of the `details.causes` of a Status.
     pub fn as_cause(&self) -> Value {
-        serde_json::json!({"reason": "FieldValueInvalid", "field": self.field, "message": self.message})
+        // Every check words the same kind of problem in the same way.
+        let kinds = [
+            ("is required", "FieldValueRequired"),
+            ("Required value", "FieldValueRequired"),
+            ("cannot be set", "FieldValueForbidden"),
+            ("must be at most 63 characters", "FieldValueTooLong"),
+        ];
+        let kind = kinds.into_iter().find(|(start, _)| self.message.starts_with(start));
+        let reason = kind.map_or("FieldValueInvalid", |(_, kind)| kind);
+        serde_json::json!({"reason": reason, "field": self.field, "message": self.message})
+    }
+
+    /// The field, spelt so that `a[b]` equals `a.b`.
+    pub fn path(&self) -> String {
+        self.field.replace('[', ".").replace(']', "")
     }
 }
 
@@ -49,10 +63,19 @@ impl Problems {
 
     /// Adds what a second check found, but for fields that already have a problem.
     pub fn merge(&mut self, others: Problems) {
-        // `a[b]` and `a.b` are the same field.
-        let field = |problem: &Problem| problem.field.replace('[', ".").replace(']', "");
-        let known: std::collections::HashSet<_> = self.0.iter().map(field).collect();
-        self.0.extend(others.0.into_iter().filter(|problem| !known.contains(&field(problem))));
+        let known: HashSet<_> = self.0.iter().map(Problem::path).collect();
+        self.0.extend(others.0.into_iter().filter(|problem| !known.contains(&problem.path())));
+    }
+
+    /// Adds what a better judge found, in place of ours on the same fields or on their direct members.
+    pub fn overrule(&mut self, others: Problems) {
+        let judged: HashSet<_> = others.0.iter().map(|problem| problem.field.as_str()).collect();
+        let is_judged = |field: &str| {
+            judged.contains(field)
+                || field.rsplit_once('[').is_some_and(|(map, key)| key.ends_with(']') && judged.contains(map))
+        };
+        self.0.retain(|problem| !is_judged(&problem.field));
+        self.0.extend(others.0);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -106,7 +106,7 @@ impl Checker {
             .map(|problem| (problem, "error"))
             .chain(warnings.0.iter().map(|problem| (problem, "warning")));
         let mut lines: Vec<_> =
-            labelled.map(|(problem, level)| (document.line_of(&problem.field), level, problem)).collect();
+            labelled.map(|(problem, level)| (document.line_of(&problem.path()), level, problem)).collect();
         lines.sort_by_key(|(line, ..)| *line);
         for (line, level, problem) in lines {
             writeln!(self.out, "{file}:{line}: {level}: {problem}")?;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     admission::Surroundings,
-    allocation::{Allocator, EndSessions},
+    allocation::{Allocator, EndSessions, Outcome},
     api::{GameServer, Meta, State, names},
     autoscaler,
     engine::{
@@ -29,6 +29,7 @@ use crate::{
     fleet::Fleets,
     gameserver::{self, Lifecycle},
     gameserverset::{self, Sets},
+    metrics::{LifecycleStores, Metrics},
     routes::{self, Pods, Routes},
 };
 
@@ -100,7 +101,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let sender = Sender::new(client, options.dry_run);
 
     let mut cluster = Cluster::new(sender.clone(), options.namespaces.clone());
-    let Wiring { controllers, surroundings, allocator } = wire(&mut cluster, &options, &home)?;
+    let Wiring { controllers, surroundings, allocator, metrics } = wire(&mut cluster, &options, &home)?;
     cluster.check_access().await?;
     let synced = cluster.synced().shared();
 
@@ -110,6 +111,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         serving::listen(&options.serving, &sender, &home, surroundings, allocator).await?;
     let serve = |(listener, tls, router)| server::serve(listener, tls, router, stopped.clone());
     let mut servers = Vec::from_iter(listeners.into_iter().map(serve));
+    let queues = controllers.iter().map(|controller| (controller.name(), controller.queue().clone())).collect();
+    servers.push(serve((options.metrics_addrs.listen("metrics").await?, None, metrics.router(queues))));
     let trusted = OptionFuture::from(certificate.as_ref().map(Certificate::trusted));
     let health =
         endpoints::health(&controllers, options.stall_limit.into(), synced.clone().then(|()| trusted).map(drop));
@@ -169,6 +172,7 @@ struct Wiring {
     controllers: Vec<Box<dyn Running>>,
     surroundings: Surroundings,
     allocator: Option<Arc<Allocator>>,
+    metrics: Arc<Metrics>,
 }
 
 fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<Wiring> {
@@ -179,11 +183,13 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     let pods = Pods::new(cluster, options.companion, &queue);
     let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone());
     if options.companion {
+        let metrics = Metrics::new(servers.clone(), None);
         let controller = Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers());
         return Ok(Wiring {
             controllers: vec![Box::new(controller)],
             surroundings: Surroundings::default(),
             allocator: None,
+            metrics,
         });
     }
 
@@ -194,8 +200,20 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     let mut reconcilers = lifecycle.reconcilers(routes.reconcilers());
     reconcilers.push(sets.orphan_removal(&queue));
     reconcilers.push(Box::new(EndSessions));
-    let allocator =
-        options.serving.allocation.is_served().then(|| Allocator::new(cluster, servers.clone(), &sets.store, home));
+    let autoscalers = cluster.store(Watch::default());
+    let stores = LifecycleStores {
+        fleets: fleets.store.clone(),
+        autoscalers: autoscalers.clone(),
+        nodes: lifecycle.nodes.clone(),
+    };
+    let metrics = Metrics::new(servers.clone(), Some(stores));
+    let counted = metrics.clone();
+    let observer = Box::new(move |outcome: Outcome| counted.count_allocation(outcome));
+    let allocator = options
+        .serving
+        .allocation
+        .is_served()
+        .then(|| Allocator::new(cluster, servers.clone(), &sets.store, home, observer));
     let (policy, ports, classes) = (options.routes.policy.clone(), lifecycle.ports.clone(), routes.classes.clone());
     let surroundings = Surroundings { policy, ports: Some(ports), classes: Some(classes) };
     let mut controllers: Vec<Box<dyn Running>> = vec![
@@ -203,10 +221,10 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
         Box::new(lifecycle.adoption_controller(cluster)),
         Box::new(sets.controller(cluster, fleets.orphan_removal())),
         Box::new(fleets.controller(cluster)),
-        Box::new(autoscaler::controller(cluster, fleets)),
+        Box::new(autoscaler::controller(cluster, autoscalers, fleets)),
     ];
     controllers.extend(allocator.as_ref().map(|allocator| allocator.controller(cluster.events.clone())));
-    Ok(Wiring { controllers, surroundings, allocator })
+    Ok(Wiring { controllers, surroundings, allocator, metrics })
 }
 
 fn lane_of(server: &GameServer) -> Lane {

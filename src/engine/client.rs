@@ -1,6 +1,9 @@
 //! The connection to the API server, and the one place that requests go through.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, anyhow};
 use http::{Method, Request, header::CONTENT_TYPE};
@@ -119,7 +122,15 @@ impl Sender {
     }
 
     pub async fn request(&self, request: Request<Vec<u8>>) -> Result<String, ApiError> {
-        within_deadline(self.client.request_text(request)).await
+        let (method, path, began) = (request.method().clone(), request.uri().path().to_owned(), Instant::now());
+        let reply = within_deadline(self.client.request_text(request)).await;
+        let status = match &reply {
+            Ok(_) if method == Method::POST => "201".into(),
+            Ok(_) => "200".into(),
+            Err(error) => error.code().map_or("<error>".into(), |code| code.to_string()),
+        };
+        super::traffic::count(&method, &path, status, began.elapsed());
+        reply
     }
 }
 

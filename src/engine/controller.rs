@@ -123,6 +123,9 @@ impl<K: Object + Serialize + PartialEq> Controller<K> {
 /// A controller of any kind.
 #[async_trait]
 pub trait Running: Send + Sync {
+    /// The plural of its kind.
+    fn name(&self) -> String;
+
     fn queue(&self) -> &Queue;
 
     /// Waits until the cache of its kind holds everything that anyone wrote before `moment`.
@@ -136,6 +139,10 @@ pub trait Running: Send + Sync {
 impl<K: Object + Serialize + PartialEq> Running for Controller<K> {
     async fn catch_up(&self, moment: Instant) {
         self.store.catch_up(moment).await;
+    }
+
+    fn name(&self) -> String {
+        K::plural(&()).into()
     }
 
     fn queue(&self) -> &Queue {

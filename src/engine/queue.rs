@@ -114,9 +114,14 @@ impl Queue {
     }
 
     pub(super) fn add_all<K: Object>(&self, objects: &Store<K>) {
-        if self.0.state.lock().is_open {
+        if self.is_open() {
             objects.all().iter().for_each(|object| self.add(Key::of(&**object)));
         }
+    }
+
+    /// Whether its controller is running.
+    pub fn is_open(&self) -> bool {
+        self.0.state.lock().is_open
     }
 
     /// How many keys are waiting or being worked on.

@@ -7,6 +7,7 @@ use crate::support::prelude::*;
 tests! {
     every_example_passes_the_check_and_comes_into_service [own_controller],
     players_reach_the_ingress_examples [containers],
+    players_reach_the_persistent_worlds [containers],
     players_reach_the_gateway_example [containers, gateway],
 }
 
@@ -16,7 +17,7 @@ fn read(t: &World, name: &str) -> Result<String> {
     Ok(text.replace("example.com", &t.domain).replace("domain: localhost", &format!("domain: {}", t.domain)))
 }
 
-/// Each example but those of allocation and the Gateway API, and how many servers it may come to. Schedules depend on the day.
+/// Each example with no test of its own, and how many servers it may come to. Schedules depend on the day.
 const SIZES: &[(&str, &[u64])] = &[
     ("autoscaler-buffer", &[2]),
     ("autoscaler-chain", &[2, 4]),
@@ -39,7 +40,7 @@ async fn every_example_passes_the_check_and_comes_into_service(t: &World) -> Res
         let path = entry?.path();
         if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".yaml")) {
             t.stadion().arg("check").arg(&path).text()?;
-            let is_applied_elsewhere = ["allocation", "gateway-api"].contains(&name);
+            let is_applied_elsewhere = ["allocation", "gateway-api", "persistent-world"].contains(&name);
             ensure!(is_applied_elsewhere || SIZES.iter().any(|(known, _)| *known == name), "no test applies {name}");
         }
     }
@@ -101,5 +102,10 @@ async fn players_reach_the_ingress_examples(t: &World) -> Result<()> {
 async fn players_reach_the_gateway_example(t: &World) -> Result<()> {
     assert_eq!(play_all(t, &["gateway-api"], 1).await?, ["http://SERVER.DOMAIN"]);
     assert_eq!((t.list("HTTPRoute").await?.len(), t.list("Ingress").await?.len()), (1, 0));
+    Ok(())
+}
+
+async fn players_reach_the_persistent_worlds(t: &World) -> Result<()> {
+    assert_eq!(play_all(t, &["persistent-world"], 2).await?, ["http://SERVER.DOMAIN"; 2]);
     Ok(())
 }

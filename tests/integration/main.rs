@@ -17,6 +17,7 @@ mod fleets;
 mod healing;
 mod lifecycle;
 mod manifests;
+mod metrics;
 mod operations;
 mod ports;
 mod routes;
@@ -45,6 +46,7 @@ fn main() -> std::process::ExitCode {
         adoption::tests(),
         operations::tests(),
         status::tests(),
+        metrics::tests(),
         ports::tests(),
         routes::tests(),
         security::tests(),

@@ -18,6 +18,9 @@ spec:
     metadata:
       labels:
         {{- include "stadion.labels" . | nindent 8 }}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
     spec:
       serviceAccountName: stadion
       topologySpreadConstraints:

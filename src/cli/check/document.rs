@@ -11,7 +11,7 @@ use serde_saphyr::Spanned;
 
 pub struct Document {
     pub value: Value,
-    /// By [`normal`] path.
+    /// By path, with a dot before every key and index.
     lines: HashMap<String, u64>,
 }
 
@@ -22,16 +22,10 @@ pub struct SyntaxError {
 
 impl Document {
     /// The line of a field, or of the nearest one around it.
-    pub fn line_of(&self, field: &str) -> u64 {
-        let path = normal(field);
+    pub fn line_of(&self, path: &str) -> u64 {
         let enclosing = path.rmatch_indices('.').map(|(end, _)| &path[..end]);
-        [&*path].into_iter().chain(enclosing).chain([""]).find_map(|path| self.lines.get(path).copied()).unwrap_or(1)
+        [path].into_iter().chain(enclosing).chain([""]).find_map(|path| self.lines.get(path).copied()).unwrap_or(1)
     }
-}
-
-/// `a[b].c` and `a.b.c` are the same field.
-fn normal(field: &str) -> String {
-    field.replace('[', ".").replace(']', "")
 }
 
 /// Each item of a `List` counts as a document.

@@ -40,12 +40,14 @@ impl Tools {
         let mut path = Vec::new();
         let node = if containers { NODE } else { &[] };
         if let Some(missing) = first_missing(&[CONTROL_PLANE, node].concat()) {
-            path.push(cached("conda-1", |dir| fetch_from_conda_forge(dir, missing))?.join("bin"));
+            let packages =
+                [CONTROL_PLANE_PACKAGES, if cfg!(target_os = "linux") { NODE_PACKAGES } else { &[] }].concat();
+            path.push(cached("conda-1", |dir| fetch_from_conda_forge(dir, missing, &packages))?.join("bin"));
         }
         if containers {
             tools.cni_plugins = CNI_FOLDERS.iter().map(PathBuf::from).find(|dir| dir.join("portmap").exists());
             if let Some(missing) = first_missing(RUNTIME).or(tools.cni_plugins.is_none().then_some("portmap")) {
-                let root = cached("debian-1", |dir| fetch_from_debian(dir, missing))?.join("root");
+                let root = cached("debian-1", |dir| fetch_runtime(dir, missing))?.join("root");
                 path.extend(["usr/bin", "usr/sbin", "bin", "sbin"].map(|folder| root.join(folder)));
                 let libraries =
                     ["usr/lib", "lib"].map(|lib| root.join(lib).join(format!("{}-linux-gnu", env::consts::ARCH)));
@@ -64,6 +66,18 @@ impl Tools {
         command.envs(self.environment.iter().cloned());
         command
     }
+}
+
+/// From `PATH`, or else from Debian, since conda-forge's Prometheus lacks it.
+pub fn promtool() -> Result<PathBuf> {
+    let fetch = |dir: &Path| fetch_from_debian(dir, "promtool", &["prometheus"]);
+    on_path("promtool").map_or_else(|| Ok(cached("promtool-1", fetch)?.join("root/usr/bin/promtool")), Ok)
+}
+
+/// From `PATH`, or else from conda-forge.
+pub fn actionlint() -> Result<PathBuf> {
+    let fetch = |dir: &Path| fetch_from_conda_forge(dir, "actionlint", &["actionlint"]);
+    on_path("actionlint").map_or_else(|| Ok(cached("actionlint-1", fetch)?.join("bin/actionlint")), Ok)
 }
 
 fn search_path() -> Vec<PathBuf> {
@@ -97,25 +111,36 @@ fn cached(name: &str, fetch: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf
     Ok(dir)
 }
 
-fn fetch_from_conda_forge(dir: &Path, missing: &str) -> Result<()> {
+fn fetch_from_conda_forge(dir: &Path, missing: &str, packages: &[&str]) -> Result<()> {
     let Some(conda) = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path) else {
-        bail!("{missing} is not on PATH: install micromamba, mamba or conda, and Kubernetes will be fetched with it");
+        bail!("{missing} is not on PATH: install micromamba, mamba or conda, and it will be fetched with it");
     };
-    eprintln!("Fetching Kubernetes from conda-forge into {}, once", dir.display());
+    eprintln!("Fetching {} from conda-forge into {}, once", packages.join(", "), dir.display());
     Command::new(conda)
         .args(["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(dir)
-        .args(CONTROL_PLANE_PACKAGES)
-        .args(if cfg!(target_os = "linux") { NODE_PACKAGES } else { &[] })
+        .args(packages)
         .show()
 }
 
-/// Downloads the packages, and those of their dependencies that the host lacks, with apt's state kept in `dir`.
-fn fetch_from_debian(dir: &Path, missing: &str) -> Result<()> {
-    if first_missing(&["apt-get", "dpkg-deb"]).is_some() {
-        bail!("{missing} is missing: install containerd, the CNI plugins, iptables and iproute2");
+fn fetch_runtime(dir: &Path, missing: &str) -> Result<()> {
+    fetch_from_debian(dir, missing, RUNTIME_PACKAGES)?;
+    // Installing the package would make these links.
+    for family in ["iptables", "ip6tables"] {
+        for suffix in ["", "-save", "-restore"] {
+            symlink("xtables-nft-multi", dir.join(format!("root/usr/sbin/{family}{suffix}")))?;
+        }
     }
-    eprintln!("Fetching a container runtime from the system's package archive into {}, once", dir.display());
+    Ok(())
+}
+
+/// Downloads the packages, and those of their dependencies that the host lacks, with apt's state kept in `dir`.
+fn fetch_from_debian(dir: &Path, missing: &str, packages: &[&str]) -> Result<()> {
+    let names = packages.join(", ");
+    if first_missing(&["apt-get", "dpkg-deb"]).is_some() {
+        bail!("{missing} is missing: install {names}");
+    }
+    eprintln!("Fetching {names} from the system's package archive into {}, once", dir.display());
     let (apt, root) = (dir.join("apt"), dir.join("root"));
     for folder in ["lists/partial", "archives/partial"] {
         fs::create_dir_all(apt.join(folder))?;
@@ -134,17 +159,11 @@ fn fetch_from_debian(dir: &Path, missing: &str) -> Result<()> {
         Command::new("apt-get").args(["--yes", "--config-file"]).arg(apt.join("apt.conf")).args(arguments).show()
     };
     apt_get(&["update"])?;
-    apt_get(&[&["install", "--download-only", "--reinstall", "--no-install-recommends"], RUNTIME_PACKAGES].concat())?;
+    apt_get(&[&["install", "--download-only", "--reinstall", "--no-install-recommends"], packages].concat())?;
     for entry in fs::read_dir(apt.join("archives"))? {
         let package = entry?.path();
         if package.extension().is_some_and(|extension| extension == "deb") {
             Command::new("dpkg-deb").arg("--extract").arg(package).arg(&root).show()?;
-        }
-    }
-    // Installing the package would make these links.
-    for family in ["iptables", "ip6tables"] {
-        for suffix in ["", "-save", "-restore"] {
-            symlink("xtables-nft-multi", root.join(format!("usr/sbin/{family}{suffix}")))?;
         }
     }
     Ok(fs::remove_dir_all(apt)?)

@@ -45,6 +45,7 @@ pub struct Test {
     gateway: bool,
     own_controller: bool,
     alone: bool,
+    checkers: bool,
     deadline: Duration,
 }
 
@@ -61,7 +62,16 @@ impl Test {
     fn with_body(module: &str, name: &str, body: Body) -> Self {
         let name = format!("{}::{name}", module.trim_start_matches("integration::"));
         let deadline = Duration::from_secs(240);
-        Self { name, body, containers: false, gateway: false, own_controller: false, alone: false, deadline }
+        Self {
+            name,
+            body,
+            containers: false,
+            gateway: false,
+            own_controller: false,
+            alone: false,
+            checkers: false,
+            deadline,
+        }
     }
 
     /// Needs the real node or Traefik.
@@ -82,6 +92,11 @@ impl Test {
     /// Runs with no other test, as it changes or measures the whole cluster.
     pub fn alone(self) -> Self {
         Self { alone: true, ..self }
+    }
+
+    /// Runs promtool or actionlint, which must be fetched before the cluster cuts off the network.
+    pub fn checkers(self) -> Self {
+        Self { checkers: true, ..self }
     }
 
     /// May take ten minutes instead of four.
@@ -116,6 +131,10 @@ fn try_run(mut tests: Vec<Test>) -> Result<ExitCode> {
     };
     let selected: Vec<_> = tests.iter().filter(will_run).collect();
 
+    if selected.iter().any(|test| test.checkers) {
+        stadion_cluster::tools::promtool()?;
+        stadion_cluster::tools::actionlint()?;
+    }
     let runtime = Runtime::new()?;
     let stage = if selected.iter().any(|test| test.needs_cluster()) {
         let sharing = selected.iter().filter(|test| test.shares_stadion()).count();

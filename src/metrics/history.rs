@@ -1,0 +1,137 @@
+//! Counters and histograms of what has happened, kept for as long as their fleet exists.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use prometheus_client::{
+    metrics::{
+        counter::Counter,
+        family::Family,
+        histogram::{Histogram, exponential_buckets},
+    },
+    registry::Registry,
+};
+use tokio::time::Instant;
+
+use super::{Labels, NO_FLEET, fleet_of, labels};
+use crate::{
+    api::{GameServer, Meta, Timestamp, keys},
+    engine::{Key, Store},
+};
+
+/// A family that knows its members, so that they can be dropped.
+struct Series<M> {
+    family: Family<Labels, M>,
+    members: Mutex<HashSet<Labels>>,
+}
+
+impl<M: Clone> Series<M> {
+    fn new(make: fn() -> M) -> Self {
+        Self { family: Family::new_with_constructor(make), members: Mutex::default() }
+    }
+
+    fn of(&self, pairs: &[(&'static str, &str)]) -> M {
+        let labels = labels(pairs);
+        let metric = self.family.get_or_create_owned(&labels);
+        self.members.lock().insert(labels);
+        metric
+    }
+
+    /// `is_present` gets each member's namespace, if it has one, and fleet.
+    fn retain(&self, is_present: &dyn Fn(Option<&str>, &str) -> bool) {
+        self.members.lock().retain(|labels| {
+            let value = |wanted| labels.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.as_str());
+            is_present(value("namespace"), value("fleet_name").unwrap_or_default()) || !self.family.remove(labels)
+        });
+    }
+}
+
+pub struct History {
+    entries: Series<Counter>,
+    durations: Series<Histogram>,
+    time_to_routable: Series<Histogram>,
+    allocations: Series<Histogram>,
+    /// When each server entered its state, if we saw that.
+    entered_at: Mutex<HashMap<Key, Instant>>,
+}
+
+impl History {
+    pub fn new(servers: &Store<GameServer>) -> Arc<Self> {
+        let history = Arc::new(Self {
+            entries: Series::new(Counter::default),
+            durations: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 15))),
+            time_to_routable: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 11))),
+            allocations: Series::new(|| {
+                Histogram::new([0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0])
+            }),
+            entered_at: Mutex::default(),
+        });
+        let (recorder, store) = (history.clone(), servers.clone());
+        servers.subscribe(move |old, new| match (old, new) {
+            // The first list is not news.
+            _ if !store.is_served() => {}
+            (old, Some(new)) => recorder.record(old.map(|old| &**old), new),
+            (old, None) => drop(old.map(|old| recorder.entered_at.lock().remove(&Key::of(&**old)))),
+        });
+        history
+    }
+
+    fn record(&self, old: Option<&GameServer>, new: &GameServer) {
+        let place = [("fleet_name", fleet_of(new)), ("namespace", new.namespace())];
+        let in_state = |server: &GameServer| [("type", server.state().as_str()), place[0], place[1]];
+        if old.is_none_or(|old| old.state() != new.state()) {
+            self.entries.of(&in_state(new)).inc();
+            if let Some((since, old)) = self.entered_at.lock().insert(Key::of(new), Instant::now()).zip(old) {
+                self.durations.of(&in_state(old)).observe(since.elapsed().as_secs_f64());
+            }
+        }
+        if new.is_routable() && old.is_some_and(|old| old.annotation(keys::URL).is_none()) {
+            self.time_to_routable.of(&place).observe(Timestamp::now().duration_since(new.created_at()).as_secs_f64());
+        }
+    }
+
+    pub fn count_allocation(&self, fleet: &str, status: &str, scheduling: &str, took: Duration) {
+        let single_cluster = [("cluster_name", "none"), ("is_multicluster", "false")];
+        let outcome = [("fleet_name", fleet), ("status", status), ("scheduling_strategy", scheduling)];
+        self.allocations.of(&[&outcome[..], &single_cluster].concat()).observe(took.as_secs_f64());
+    }
+
+    /// `present` holds each namespace and fleet that exists or has servers.
+    pub fn retain(&self, present: &HashSet<(&str, &str)>) {
+        let names: HashSet<_> = present.iter().map(|(_, name)| *name).chain([NO_FLEET]).collect();
+        let is_present = |namespace: Option<&str>, fleet: &str| {
+            namespace.map_or(names.contains(fleet), |namespace| present.contains(&(namespace, fleet)))
+        };
+        self.entries.retain(&is_present);
+        [&self.durations, &self.time_to_routable, &self.allocations]
+            .iter()
+            .for_each(|series| series.retain(&is_present));
+    }
+
+    pub fn register(&self, registry: &mut Registry, is_leader: bool, runs_lifecycle: bool) {
+        let mut histogram =
+            |name, help, series: &Series<Histogram>| registry.register(name, help, series.family.clone());
+        if runs_lifecycle {
+            histogram(
+                "agones_gameserver_allocations_duration_seconds",
+                "This replica's allocations",
+                &self.allocations,
+            );
+        }
+        if is_leader {
+            histogram(
+                "stadion_time_to_routable_seconds",
+                "From a server's creation to its first mark",
+                &self.time_to_routable,
+            );
+        }
+        if is_leader && runs_lifecycle {
+            histogram("agones_gameserver_state_duration", "Seconds that servers spent in a state", &self.durations);
+            registry.register("agones_gameservers", "Entries into a state", self.entries.family.clone());
+        }
+    }
+}
