@@ -101,3 +101,16 @@ pub fn parse<T: DeserializeOwned>(mut value: Value) -> Result<T, Problem> {
     serde_path_to_error::deserialize(value)
         .map_err(|error| Problem { field: error.path().to_string(), message: error.inner().to_string() })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cause_has_kubernetes_word_for_its_kind() {
+        let mut server = crate::api::fixtures::server(&"a".repeat(64));
+        (server.spec.ports[0].container_port, server.spec.ports[0].host_port) = (0, 1);
+        let kinds = Vec::from_iter(server.validate().0.iter().map(|problem| problem.as_cause()["reason"].take()));
+        assert_eq!(kinds, ["FieldValueTooLong", "FieldValueForbidden", "FieldValueRequired"]);
+    }
+}

@@ -67,6 +67,9 @@ async fn a_refusal_lists_every_problem_by_field(t: &World) -> Result<()> {
     for owner in [server.set("arena", 1), fleet(&server)] {
         assert_eq!(refused_fields(t.create(&owner).await)?, fields.map(|field| format!("spec.template.{field}")));
     }
+    let resources = json!({"resources": {"requests": {"memory": "2Gi"}, "limits": {"memory": "1Gi"}}});
+    let greedy = t.create(&Server::simulated().container(resources).named("game")).await;
+    assert_eq!(refused_fields(greedy)?, ["spec.template.spec.containers[0].resources.requests"]);
     let unmountable = Server::simulated().container(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}));
     assert_eq!(
         refused_fields(t.create(&unmountable.named("game")).await)?,
