@@ -104,8 +104,6 @@ pub fn parse<T: DeserializeOwned>(mut value: Value) -> Result<T, Problem> {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     #[test]
     fn a_cause_has_kubernetes_word_for_its_kind() {
         let mut server = crate::api::fixtures::server(&"a".repeat(64));
