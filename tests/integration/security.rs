@@ -232,10 +232,11 @@ async fn no_secret_shows_in_a_log_event_or_metric(t: &World) -> Result<()> {
     .await?;
     t.wait_for_warning("scaler", "500").await?;
 
+    let metrics = http(Method::GET, replica.process.metrics, "/metrics", "").await?.body;
     let key = identity.key.lines().nth(1).context("the key is empty")?;
     // The last is how PEM begins in base64.
     let secrets = [COOKIE, TOKEN, "a-password", key, "LS0tLS1CRUdJTi"];
-    for text in [replica.process.log(), json!(t.list("Event").await?).to_string()] {
+    for text in [replica.process.log(), json!(t.list("Event").await?).to_string(), metrics] {
         assert!(text.contains("arena") && !secrets.iter().any(|secret| text.contains(secret)), "{text}");
     }
     Ok(())
