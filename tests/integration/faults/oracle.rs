@@ -111,7 +111,8 @@ impl Storm<'_> {
         let mut given = BTreeSet::new();
         for name in ["first", "second"] {
             self.t.create(&probe.named(name)).await?;
-            let server = self.t.wait_for_state(name, "Creating").await?;
+            let has_ports = |server: &Value| server["spec"]["ports"][0]["hostPort"].is_u64();
+            let server = self.t.wait_for("GameServer", name, has_ports).await?;
             given
                 .extend(server["spec"]["ports"].as_array().into_iter().flatten().map(|port| port["hostPort"].as_u64()));
             self.t.delete("GameServer", name).await?;
