@@ -1320,6 +1320,7 @@ spec:
                     type:
                       type: string
                   type: object
+                nullable: true
                 type: array
               counters:
                 additionalProperties:
@@ -1377,6 +1378,7 @@ spec:
               nodeName:
                 type: string
               players:
+                nullable: true
                 properties:
                   capacity:
                     default: 0
@@ -1404,6 +1406,7 @@ spec:
                       minimum: 0
                       type: integer
                   type: object
+                nullable: true
                 type: array
               reservedUntil:
                 description: >-
@@ -1411,6 +1414,7 @@ spec:
                   and JSON.  Wrappers are provided for many of the factory methods that the time
                   package offers.
                 format: date-time
+                nullable: true
                 type: string
               state:
                 enum:
@@ -1947,6 +1951,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
+  # To stop while Agones is running
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [agones-controller]
+    verbs: [list, watch]
   # To publish the certificate authority
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]

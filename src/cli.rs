@@ -3,6 +3,8 @@
 mod check;
 mod controller;
 mod endpoints;
+mod release;
+mod rival;
 mod serving;
 mod status;
 
@@ -30,6 +32,8 @@ enum Command {
     Check(check::Options),
     /// Say why players cannot connect
     Status(status::Options),
+    /// After an uninstall, take the finalizer off every server
+    Release(release::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -44,6 +48,7 @@ pub fn main() -> ExitCode {
 async fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Status(options) => status::run(options).await,
+        Command::Release(options) => release::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
 

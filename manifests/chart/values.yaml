@@ -27,6 +27,12 @@ allocator:
 # Further flags for `stadion controller`.
 extraArgs: []
 
+# For Stadion's own pods. A game's pod pulls the sidecar with the secrets in its own template.
+imagePullSecrets: []
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""
+
 resources:
   requests:
     cpu: 100m

@@ -29,7 +29,13 @@ fn game_server() -> Value {
             "scale": {"specReplicasPath": ".spec.immutableReplicas", "statusReplicasPath": ".status.immutableReplicas"},
         },
     });
-    definition::<GameServer>(&["gs"], version)
+    let mut crd = definition::<GameServer>(&["gs"], version);
+    // Agones' webhook adds these as nulls after the API server has dropped nulls. Agones could create no server.
+    let status = &mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+    for field in ["addresses", "ports", "reservedUntil", "players"] {
+        status["properties"][field]["nullable"] = json!(true);
+    }
+    crd
 }
 
 fn autoscaler() -> Value {

@@ -11,6 +11,7 @@ use tracing::{Level, info};
 
 use super::{
     endpoints,
+    rival::Rival,
     serving::{self, Serving},
 };
 use crate::{
@@ -50,6 +51,9 @@ pub struct Options {
     /// Stadion's own namespace, where the replicas elect their leader [default: the kubeconfig's]
     #[arg(long, value_name = "NAME", env = "POD_NAMESPACE")]
     lease_namespace: Option<String>,
+    /// Where Agones would be installed. Stadion stops while Agones' controller runs there, unless --companion is given
+    #[arg(long, value_name = "NAME", default_value = "agones-system")]
+    agones_namespace: String,
     /// Where /healthz and /readyz are served
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     health_probe_addrs: Address,
@@ -103,6 +107,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut cluster = Cluster::new(sender.clone(), options.namespaces.clone());
     let Wiring { controllers, surroundings, allocator, metrics } = wire(&mut cluster, &options, &home)?;
     cluster.check_access().await?;
+    let rival = if options.companion { None } else { Some(Rival::rule_out(&sender, &options.agones_namespace).await?) };
     let synced = cluster.synced().shared();
 
     let (stop, stopping) = watch::channel(false);
@@ -142,6 +147,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     // The watches outlive the rest, as requests under way still read the caches.
     let outcome = tokio::select! {
         Err(error) = cluster.run() => Err(error),
+        Some(Err(error)) = OptionFuture::from(rival.map(Rival::keep_out)) => Err(error),
         Some(Err(error)) = OptionFuture::from(certificate.map(Certificate::run)) => Err(error),
         (outcome, _) = futures::future::join(until_stopped, join_all(servers)) => return outcome,
     };

@@ -15,6 +15,7 @@ mod examples;
 mod faults;
 mod fleets;
 mod healing;
+mod install;
 mod lifecycle;
 mod manifests;
 mod metrics;
@@ -26,6 +27,7 @@ mod sets;
 mod sidecar;
 mod startup;
 mod status;
+mod takeover;
 mod traffic;
 
 fn main() -> std::process::ExitCode {
@@ -41,6 +43,7 @@ fn main() -> std::process::ExitCode {
         faults::tests(),
         fleets::tests(),
         healing::tests(),
+        install::tests(),
         lifecycle::tests(),
         manifests::tests(),
         adoption::tests(),
@@ -53,6 +56,7 @@ fn main() -> std::process::ExitCode {
         sets::tests(),
         sidecar::tests(),
         startup::tests(),
+        takeover::tests(),
         traffic::tests(),
     ];
     support::run(topics.into_iter().flatten().collect())

@@ -16,7 +16,7 @@ pub fn tests() -> Vec<Test> {
 
 pub fn render(flags: &[&str]) -> Result<String> {
     let mut helm = Tools::find_or_fetch(false)?.command("helm");
-    helm.args(["template", "stadion", "--namespace", SYSTEM_NAMESPACE]);
+    helm.args(["template", "stadion", "--no-hooks", "--namespace", SYSTEM_NAMESPACE]);
     let rendered = helm.arg(project::file("manifests/chart")).args(flags).text()?;
     // Helm's versions differ in the blank lines that they leave between documents.
     let documents = rendered.split("\n---\n").map(|document| document.trim_start_matches("---\n").trim());
@@ -55,9 +55,10 @@ fn check_current(name: &str, source: &str, content: &str) -> Result<()> {
 }
 
 fn values_reach_the_controller() -> Result<()> {
-    let values = "image.repository=registry.example/stadion,image.tag=v2,extraArgs={--namespaces=games}";
+    let values = "image.repository=registry.example/stadion,image.tag=v2,nodeSelector.pool=system,extraArgs={--namespaces=games}";
     let objects: Vec<Value> = serde_saphyr::from_multiple(&render(&["--set", values])?)?;
     let deployment = objects.iter().find(|object| object["kind"] == "Deployment").context("there is no Deployment")?;
+    assert_eq!(deployment["spec"]["template"]["spec"]["nodeSelector"], json!({"pool": "system"}));
     let container = &deployment["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(container["image"], "registry.example/stadion:v2");
     let arguments = container["args"].as_array().context("there are no arguments")?;

@@ -7,7 +7,7 @@ tests! {
     a_missing_crd_or_right_stops_the_start [own_controller],
 }
 
-async fn complaint(mut controller: Controller) -> Result<String> {
+pub async fn complaint(mut controller: Controller) -> Result<String> {
     assert_eq!(controller.exited().await?.code(), Some(1));
     let log = controller.log();
     let complaints: Vec<_> = log.lines().filter(|line| !line.contains(" INFO ")).collect();

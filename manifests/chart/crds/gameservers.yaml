@@ -242,6 +242,7 @@ spec:
                     type:
                       type: string
                   type: object
+                nullable: true
                 type: array
               counters:
                 additionalProperties:
@@ -299,6 +300,7 @@ spec:
               nodeName:
                 type: string
               players:
+                nullable: true
                 properties:
                   capacity:
                     default: 0
@@ -326,6 +328,7 @@ spec:
                       minimum: 0
                       type: integer
                   type: object
+                nullable: true
                 type: array
               reservedUntil:
                 description: >-
@@ -333,6 +336,7 @@ spec:
                   and JSON.  Wrappers are provided for many of the factory methods that the time
                   package offers.
                 format: date-time
+                nullable: true
                 type: string
               state:
                 enum:

@@ -12,3 +12,12 @@ matchExpressions:
     operator: In
     values: {{ toJson . }}
 {{- end }}
+
+{{- /* The values that are fields of a pod's spec. */}}
+{{- define "stadion.placement" }}
+{{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- if $value }}
+      {{ $field }}: {{ toJson $value }}
+{{- end }}
+{{- end }}
+{{- end }}

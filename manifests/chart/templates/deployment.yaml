@@ -23,6 +23,7 @@ spec:
         prometheus.io/port: "8080"
     spec:
       serviceAccountName: stadion
+      {{- include "stadion.placement" . }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -115,6 +115,11 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
+  # To stop while Agones is running
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [agones-controller]
+    verbs: [list, watch]
   # To publish the certificate authority
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
