@@ -20,6 +20,7 @@ mod lifecycle;
 mod manifests;
 mod metrics;
 mod operations;
+mod docs;
 mod ports;
 mod routes;
 mod security;
@@ -50,7 +51,7 @@ fn main() -> std::process::ExitCode {
         operations::tests(),
         status::tests(),
         metrics::tests(),
-        ports::tests(),
+        docs::tests(), ports::tests(),
         routes::tests(),
         security::tests(),
         sets::tests(),

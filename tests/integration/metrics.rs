@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, process::Command};
 
 use stadion_cluster::{free_port, tools};
 
-use crate::support::prelude::*;
+use crate::{docs::{assert_same, listed_under}, support::prelude::*};
 
 tests! {
     series_follow_a_fleet_and_go_with_it [own_controller, checkers],
@@ -95,6 +95,9 @@ async fn series_follow_a_fleet_and_go_with_it(t: &World) -> Result<()> {
         (Some(0.0), None)
     );
     check_readers(&page)?;
+    let families = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
+    let names = families.map(|(name, kind)| format!("{name}{}", if kind == "counter" { "_total" } else { "" }));
+    assert_same(&listed_under("## Metrics")?, &names.collect());
 
     t.delete("FleetAutoscaler", "arena").await?;
     t.delete("Fleet", "arena").await?;
