@@ -74,7 +74,8 @@ impl<K: Object> Store<K> {
             object.set_annotation(LAST_APPLIED, None);
         }
         (self.trim)(&mut object);
-        Ok(Arc::new(object))
+        // A copy has none of the spare capacity that parsing leaves in each list.
+        Ok(Arc::new(object.clone()))
     }
 
     fn record(&self, reply: &str) -> Result<Arc<K>, ApiError> {

@@ -20,7 +20,7 @@ impl Pods {
         let (writes, need): (&[_], _) =
             if is_companion { (&[], Need::Unwanted) } else { (&["create", "patch", "delete"], Need::Required) };
         let label = Some(format!("{}={}", keys::ROLE, keys::ROLE_SERVER));
-        let owned = cluster.store(Watch { label, writes, ..Default::default() });
+        let owned = cluster.trimmed_store(Watch { label, writes, ..Default::default() }, trim);
         let adopted = cluster.store(Watch { label: Some(keys::ADOPT.into()), need, ..Default::default() });
         [&owned, &adopted].into_iter().for_each(|store| queue.follow(store, |pod| [Key::of(pod)]));
         Self { owned, adopted }
@@ -37,5 +37,14 @@ impl Pods {
             false => pod.is_controlled_by(server),
         };
         self.store_of(server).get(&Key::of(server)).filter(is_its_own)
+    }
+}
+
+/// Keeps only what is read of a pod that we made.
+fn trim(pod: &mut Pod) {
+    pod.spec.containers.clear();
+    pod.status.conditions.retain(|condition| &*condition.kind == "Ready" || &*condition.reason == "Unschedulable");
+    if pod.annotation(keys::MANAGED_KEYS).is_none() {
+        pod.metadata.annotations = None;
     }
 }

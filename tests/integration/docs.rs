@@ -14,7 +14,8 @@ pub fn tests() -> Vec<Test> {
 
 /// What is in code spans in the first column of the reference's tables, from `heading` to the next of its level.
 pub fn listed_under(heading: &str) -> Result<BTreeSet<String>> {
-    let (page, level) = (fs::read_to_string(project::file("docs/reference.md"))?, heading.find(' ').unwrap_or_default());
+    let (page, level) =
+        (fs::read_to_string(project::file("docs/reference.md"))?, heading.find(' ').unwrap_or_default());
     let ends_section = |line: &str| (1..=level).any(|hashes| line.starts_with(&format!("{} ", "#".repeat(hashes))));
     let section = page.lines().skip_while(|line| *line != heading).skip(1).take_while(|line| !ends_section(line));
     let first_cells = section.filter_map(|line| line.strip_prefix('|')?.split('|').next());
@@ -31,31 +32,46 @@ fn the_reference_has_exactly_the_flags() -> Result<()> {
         let help = Command::new(env!("CARGO_BIN_EXE_stadion")).args([command, "-h"]).text()?;
         let entries = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
         let flags = entries.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--")));
-        assert_same(&listed_under(&format!("### stadion {command}"))?, &flags.filter(|flag| *flag != "--help").map(Into::into).collect());
+        assert_same(
+            &listed_under(&format!("### stadion {command}"))?,
+            &flags.filter(|flag| *flag != "--help").map(Into::into).collect(),
+        );
     }
     Ok(())
 }
 
 fn the_reference_has_exactly_the_keys() -> Result<()> {
     let source = fs::read_to_string(project::file("src/api/keys.rs"))?;
-    let constants = source.lines().filter(|line| line.starts_with("pub const")).filter_map(|line| line.split('"').nth(1));
-    let keys = constants.filter(|text| (text.contains('/') || text.ends_with('-')) && *text != stadion::api::keys::OUR_PREFIX);
+    let constants =
+        source.lines().filter(|line| line.starts_with("pub const")).filter_map(|line| line.split('"').nth(1));
+    let keys =
+        constants.filter(|text| (text.contains('/') || text.ends_with('-')) && *text != stadion::api::keys::OUR_PREFIX);
     let as_listed = |key: &str| if key.ends_with(['-', '/']) { format!("{key}*") } else { key.into() };
     assert_same(&listed_under("## Labels and annotations")?, &keys.map(as_listed).collect());
     Ok(())
 }
 
 fn every_link_leads_somewhere() -> Result<()> {
-    let mut pages = fs::read_dir(project::file("docs"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
+    let mut pages =
+        fs::read_dir(project::file("docs"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
     pages.push(project::file("README.md"));
-    let anchor = |heading: &str| heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && c != '-', "");
+    let anchor = |heading: &str| {
+        heading
+            .trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
     for page in pages.iter().filter(|page| page.extension().is_some_and(|extension| extension == "md")) {
         let text = fs::read_to_string(page)?;
-        for link in text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://")) {
+        for link in
+            text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
+        {
             let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
             let has_anchor = |text: String| text.lines().any(|line| line.starts_with('#') && anchor(line) == wanted);
-            let exists = if wanted.is_empty() { target.exists() } else { fs::read_to_string(target).is_ok_and(has_anchor) };
+            let exists =
+                if wanted.is_empty() { target.exists() } else { fs::read_to_string(target).is_ok_and(has_anchor) };
             assert!(exists, "{} links to {link}", page.display());
         }
     }

@@ -11,6 +11,7 @@ mod availability;
 mod check;
 mod cluster;
 mod companion;
+mod docs;
 mod examples;
 mod faults;
 mod fleets;
@@ -20,7 +21,6 @@ mod lifecycle;
 mod manifests;
 mod metrics;
 mod operations;
-mod docs;
 mod ports;
 mod routes;
 mod security;
@@ -51,7 +51,8 @@ fn main() -> std::process::ExitCode {
         operations::tests(),
         status::tests(),
         metrics::tests(),
-        docs::tests(), ports::tests(),
+        docs::tests(),
+        ports::tests(),
         routes::tests(),
         security::tests(),
         sets::tests(),

@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, fs, process::Command};
 
 use stadion_cluster::{free_port, tools};
 
-use crate::{docs::{assert_same, listed_under}, support::prelude::*};
+use crate::{
+    docs::{assert_same, listed_under},
+    support::prelude::*,
+};
 
 tests! {
     series_follow_a_fleet_and_go_with_it [own_controller, checkers],
