@@ -25,7 +25,6 @@ struct Arguments {
 enum Command {
     /// Run game servers and their routes
     Controller(Box<controller::Options>),
-
     /// Serve a game's SDK, in its pod or with --local
     Sidecar(Box<sidecar::Options>),
     /// Find mistakes in manifests, without a cluster
@@ -51,7 +50,6 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Release(options) => release::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
-
         Command::Sidecar(options) => sidecar::run(*options).await.map(|()| ExitCode::SUCCESS),
     }
 }

@@ -1,12 +1,21 @@
-//! Allocation through the service, beside a bare write.
+//! Allocation through each door, beside a bare write.
 
-use anyhow::{Context, Result};
-use http::{Request, header::CONTENT_TYPE};
+use anyhow::{Context, Result, ensure};
+use http::{Method, Request, header::CONTENT_TYPE};
 use kube::{Client, Config};
 use serde_json::{Value, json};
-use stadion_cluster::Kube;
+use stadion::allocation::proto::{AllocationRequest, allocation_service_client::AllocationServiceClient};
+use stadion_cluster::{Cluster, Kube, SYSTEM_NAMESPACE, simulated};
+use tonic::transport::Channel;
 
-use crate::measure::{closed_loop, text};
+use crate::{
+    fleets::{fleet, template},
+    measure::{Observer, closed_loop, text},
+};
+
+const BUILD: &str = "85ffe8da-c82f-4035-86c5-9d2b5f42d6f5";
+/// Enough for every request of [`run`].
+pub const SERVERS: usize = 1200;
 
 /// A client for plain HTTP that keeps its connections.
 pub fn plain_client(address: &str) -> Result<Client> {
@@ -15,65 +24,121 @@ pub fn plain_client(address: &str) -> Result<Client> {
     Ok(config.try_into()?)
 }
 
-pub struct Allocator {
-    client: Client,
-    /// A request for each fleet.
-    requests: Vec<Value>,
+pub enum Door {
+    Rest(Client),
+    Grpc(AllocationServiceClient<Channel>),
+    Kubernetes(Kube),
+    Thundernetes(Client),
 }
 
-impl Allocator {
-    pub fn new(port: u16, fleets: &[Value]) -> Result<Self> {
-        let request = |fleet: &Value| {
-            let selector = json!({"matchLabels": {"agones.dev/fleet": text(fleet, "/metadata/name")}});
-            json!({"namespace": text(fleet, "/metadata/namespace"), "gameServerSelectors": [selector]})
-        };
-        Ok(Self { client: plain_client(&format!("127.0.0.1:{port}"))?, requests: fleets.iter().map(request).collect() })
-    }
+#[derive(Clone, Copy)]
+pub enum Ask {
+    Server,
+    Session,
+    /// One of the ten rooms of a shared server.
+    Room,
+}
 
-    async fn allocate(&self, number: usize, edit: fn(&mut Value, usize)) -> Result<()> {
-        let mut body = self.requests[number % self.requests.len()].clone();
-        edit(&mut body, number);
-        let request = Request::post("/gameserverallocation").header(CONTENT_TYPE, "application/json");
-        Ok(self.client.request_text(request.body(body.to_string().into())?).await.map(drop)?)
-    }
-
-    pub async fn time_one_client(&self, what: &str, requests: usize) -> Result<()> {
-        closed_loop(what, requests, 1, async |number| self.allocate(number, |_, _| {}).await).await
-    }
-
-    /// Takes about half of the servers.
-    pub async fn time_all(&self, kube: &Kube, servers: &[String]) -> Result<()> {
-        let (few, many) = ((servers.len() / 25).clamp(1, 40), (servers.len() * 2 / 5).clamp(1, 400));
-        for (requests, clients) in [(few, 1), (many, 32)] {
-            let bare_write = async |number: usize| {
-                let (namespace, name) = servers[number].split_once('/').context("no namespace")?;
-                let patch = json!({"metadata": {"annotations": {"bench": clients.to_string()}}});
-                kube.in_namespace(namespace).patch("GameServer", name, patch).await.map(drop)
-            };
-            closed_loop("a bare write", requests, clients, bare_write).await?;
-            closed_loop("allocation", requests, clients, async |number| self.allocate(number, |_, _| {}).await).await?;
+impl Door {
+    fn name(&self) -> &str {
+        match self {
+            Self::Rest(_) => "REST",
+            Self::Grpc(_) => "gRPC",
+            Self::Kubernetes(_) => "GameServerAllocation",
+            Self::Thundernetes(_) => "Thundernetes' API",
         }
-        let with_session: fn(&mut Value, usize) = |body, number| {
-            body["metadata"] = json!({"annotations": {"stadion.dev/session-id": format!("session-{number}")}});
-        };
-        closed_loop("allocation with a session", few, 1, async |number| self.allocate(number, with_session).await)
-            .await?;
-        let by_counter: fn(&mut Value, usize) = |body, _| {
-            let ready = body["gameServerSelectors"][0].take();
-            let mut shared = ready.clone();
-            json_patch::merge(
-                &mut shared,
-                &json!({"gameServerState": "ALLOCATED", "counters": {"rooms": {"minAvailable": 1}}}),
-            );
-            body["gameServerSelectors"] = json!([shared, ready]);
-            body["counters"] = json!({"rooms": {"action": "Increment", "amount": 1}});
-        };
-        for (requests, clients) in [(few, 1), (many, 32)] {
-            closed_loop("allocation by counter", requests, clients, async |number| {
-                self.allocate(number, by_counter).await
-            })
-            .await?;
-        }
-        Ok(())
     }
+
+    async fn allocate(&self, fleet: &Value, ask: Ask) -> Result<()> {
+        let session = format!("00000000-0000-4000-8000-{:012x}", fastrand::u64(..1 << 48));
+        let (namespace, mut body) = (text(fleet, "/metadata/namespace"), json!({}));
+        let mut selectors = vec![json!({"matchLabels": {"agones.dev/fleet": text(fleet, "/metadata/name")}})];
+        match ask {
+            Ask::Server => {}
+            Ask::Session => body["metadata"] = json!({"annotations": {"stadion.dev/session-id": session}}),
+            Ask::Room => {
+                selectors.insert(0, selectors[0].clone());
+                let state = if matches!(self, Self::Kubernetes(_)) { "Allocated" } else { "ALLOCATED" };
+                selectors[0]["gameServerState"] = json!(state);
+                selectors[0]["counters"] = json!({"rooms": {"minAvailable": 1}});
+                body["counters"] = json!({"rooms": {"action": "Increment", "amount": 1}});
+            }
+        }
+        let for_service = |mut body: Value| {
+            json_patch::merge(&mut body, &json!({"namespace": namespace, "gameServerSelectors": selectors}));
+            body
+        };
+        match self {
+            Self::Rest(client) => post(client, "/gameserverallocation", for_service(body)).await,
+            Self::Grpc(client) => {
+                let request: AllocationRequest = serde_json::from_value(for_service(body))?;
+                Ok(client.clone().allocate(request).await.map(drop)?)
+            }
+            Self::Kubernetes(kube) => {
+                body["selectors"] = json!(selectors);
+                let path = format!("/apis/allocation.agones.dev/v1/namespaces/{namespace}/gameserverallocations");
+                let reply: Value =
+                    serde_json::from_str(&kube.text(Method::POST, &path, Some(&json!({"spec": body}))).await?)?;
+                ensure!(reply["status"]["state"] == "Allocated", "the reply is {reply}");
+                Ok(())
+            }
+            Self::Thundernetes(client) => {
+                post(client, "/api/v1/allocate", json!({"buildID": BUILD, "sessionID": session})).await
+            }
+        }
+    }
+
+    /// Asks the fleets in turn.
+    pub async fn time(&self, fleets: &[Value], ask: Ask, requests: usize, clients: usize) -> Result<()> {
+        let what = match ask {
+            Ask::Server => "a server",
+            Ask::Session => "a session",
+            Ask::Room => "a room",
+        };
+        let call = async |number: usize| self.allocate(&fleets[number % fleets.len()], ask).await;
+        closed_loop(&format!("{what} through {}", self.name()), requests, clients, call).await
+    }
+}
+
+async fn post(client: &Client, path: &str, body: Value) -> Result<()> {
+    let request = Request::post(path).header(CONTENT_TYPE, "application/json").body(body.to_string().into())?;
+    Ok(client.request_text(request).await.map(drop)?)
+}
+
+/// The floor of an allocation: one patch of a server.
+pub async fn time_bare_writes(kube: &Kube, servers: &[String], requests: usize, clients: usize) -> Result<()> {
+    let write = async |number: usize| {
+        let (namespace, name) = servers[number].split_once('/').context("no namespace")?;
+        let patch = json!({"metadata": {"annotations": {"bench": clients.to_string()}}});
+        kube.in_namespace(namespace).patch("GameServer", name, patch).await.map(drop)
+    };
+    closed_loop("a bare write", requests, clients, write).await
+}
+
+/// Stadion runs as installed, since the API server can pass a request on only to a pod.
+pub async fn run(cluster: &Cluster) -> Result<()> {
+    ensure!(cluster.layout.containers, "real pods need root on Linux");
+    let (kube, _stadion) = (&cluster.kube, cluster.install(&["--disable-tls", "--endpoints=direct"]).await?);
+    let mut template = template(simulated::placement(), "game:1");
+    template["metadata"]["labels"] = json!({"stadion.dev/build-id": BUILD});
+    let (fleets, observer) = ([fleet("default", "arena", SERVERS, &template)], Observer::start(kube).await?);
+    kube.create(&fleets[0]).await?;
+    observer.until(|census| census.are_routable(SERVERS)).await?;
+
+    let replica = kube.in_namespace(SYSTEM_NAMESPACE).list("Pod").await?.pop().context("Stadion has no pod")?;
+    let address = format!("{}:8443", text(&replica, "/status/podIP"));
+    let grpc = AllocationServiceClient::connect(format!("http://{address}")).await?;
+    let doors = [Door::Rest(plain_client(&address)?), Door::Grpc(grpc), Door::Kubernetes(kube.clone())];
+    for (requests, clients) in [(40, 1), (160, 32)] {
+        time_bare_writes(kube, &observer.servers(), requests, clients).await?;
+        for door in &doors {
+            door.time(&fleets, Ask::Server, requests, clients).await?;
+        }
+        doors[0].time(&fleets, Ask::Session, requests, clients).await?;
+        Door::Thundernetes(plain_client(&address)?).time(&fleets, Ask::Session, requests, clients).await?;
+        for door in &doors {
+            door.time(&fleets, Ask::Room, requests, clients).await?;
+        }
+    }
+    Ok(())
 }

@@ -14,7 +14,7 @@ use stadion_cluster::{
 };
 
 use crate::{
-    allocation::Allocator,
+    allocation::{Ask, Door, plain_client, time_bare_writes},
     measure::{Observer, cpu_time, private_memory, report, report_time, report_writes, text, writes},
 };
 
@@ -51,7 +51,7 @@ pub struct Plan {
 }
 
 impl Load {
-    /// Half full, with room for a rollout or a burst.
+    /// Under half full, with room for a rollout or a burst.
     pub fn nodes(&self) -> Result<u8> {
         u8::try_from(self.servers / 100 + 1).context("at most 25,000 servers")
     }
@@ -156,17 +156,22 @@ pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
         repair(kube, route_kind, &probe, async || controller.restart().await).await?,
     );
 
-    let allocator = Allocator::new(port, &fleets)?;
+    let door = Door::Rest(plain_client(&format!("127.0.0.1:{port}"))?);
     if plan.burst {
         let burst = fleet(&namespace(0), "burst", total, &template);
         kube.create(&burst).await?;
         observer.until(|census| census.present.len() > total + total / 5).await?;
-        allocator.time_one_client("allocation during a burst", 20).await?;
-        report_time("repair during a burst", repair(kube, route_kind, &probe, async || Ok(())).await?);
+        println!("During a burst:");
+        time_bare_writes(kube, &observer.servers(), 20, 1).await?;
+        door.time(&fleets, Ask::Server, 20, 1).await?;
+        report_time("repair of a deleted route", repair(kube, route_kind, &probe, async || Ok(())).await?);
         observer.until(|census| census.are_routable(2 * total)).await?;
         home(&burst).delete("Fleet", "burst").await?;
     } else {
-        allocator.time_all(kube, &observer.servers()).await?;
+        for (requests, clients) in [((total / 25).clamp(1, 40), 1), ((total * 2 / 5).clamp(1, 400), 32)] {
+            time_bare_writes(kube, &observer.servers(), requests, clients).await?;
+            door.time(&fleets, Ask::Server, requests, clients).await?;
+        }
     }
     if !plan.keep {
         let began = Instant::now();

@@ -30,6 +30,8 @@ enum Scenario {
     Floor(fleets::Load),
     /// Scale up, allocate, repair, restart and delete, on simulated nodes.
     Fleets(fleets::Plan),
+    /// Allocate through each door.
+    Doors,
     /// Start real pods, and call the SDK in one.
     Pods {
         #[arg(long, default_value_t = 40)]
@@ -42,8 +44,8 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 6] =
-    ["floor", "fleets", "floor --endpoints=direct", "fleets --endpoints=direct", "pods", "files"];
+const STANDARD: [&str; 7] =
+    ["floor", "fleets", "floor --endpoints=direct", "fleets --endpoints=direct", "doors", "pods", "files"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -63,6 +65,7 @@ async fn main() -> Result<()> {
     match scenario {
         Scenario::Floor(load) => floor::run(&cluster(load.nodes()?).await?, &load).await,
         Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
+        Scenario::Doors => allocation::run(&cluster((allocation::SERVERS / 100).try_into()?).await?).await,
         Scenario::Pods { servers } => pods::run(&cluster(0).await?, servers).await,
         Scenario::Files { files } => files::run(files),
     }

@@ -263,7 +263,7 @@ async fn ready_servers_leave_a_cordoned_node_once_there_is_another(t: &World) ->
         let node = simulated::add_node(t, number, Some("simulated")).await?;
         t.patch("Node", &node, json!({"metadata": {"labels": {"pool": t.namespace}}})).await.map(|_| node)
     };
-    let first = add_node(201).await?;
+    let first = add_node(211).await?;
     t.apply(&Server::simulated().pod(json!({"nodeSelector": {"pool": t.namespace}})).fleet("arena", 3)).await?;
     let old = t.wait_for_servers(3, Value::is_ready).await?;
     t.set_state(old[0].name(), "Allocated").await?;
@@ -272,7 +272,7 @@ async fn ready_servers_leave_a_cordoned_node_once_there_is_another(t: &World) ->
     proxy.settled().await?;
     assert_eq!(t.list("GameServer").await?.iter().filter(|server| names(&old).contains(&server.name())).count(), 3);
 
-    let second = add_node(202).await?;
+    let second = add_node(212).await?;
     let has_moved = |server: &Value| server.is_ready() && server.text("/status/nodeName") == second;
     t.wait_for_servers(3, |server| has_moved(server) || server.state() == "Allocated").await?;
     for node in [first, second] {

@@ -1,5 +1,7 @@
 //! One server's states, pod and health.
 
+use std::process::Command;
+
 use futures::StreamExt;
 
 use crate::support::prelude::*;
@@ -9,6 +11,7 @@ tests! {
     request_ready_before_the_pod_has_a_node_waits_for_the_address,
     the_pod_has_the_sidecar_and_only_the_sidecar_has_the_token [containers],
     a_games_exit_ends_the_server_while_its_pod_still_runs [containers],
+    a_sidecar_restart_costs_no_match [containers],
     a_game_that_never_pings_fails_but_an_image_pull_does_not_count [containers],
     a_deleted_or_evicted_pod_makes_the_server_unhealthy,
     a_node_that_loses_its_address_fails_a_ready_server,
@@ -125,6 +128,27 @@ async fn a_games_exit_ends_the_server_while_its_pod_still_runs(t: &World) -> Res
     t.wait_for_warning("crashes", "exited with code 3").await?;
     assert_eq!(t.get("Pod", "crashes").await?.text("/status/phase"), "Running");
     t.wait_until_gone("GameServer", "finishes").await
+}
+
+async fn a_sidecar_restart_costs_no_match(t: &World) -> Result<()> {
+    t.apply(&Server::real().domain_route(&t.domain).named("game")).await?;
+    t.wait_for("GameServer", "game", |server| server.is_ready() && server.is_routed()).await?;
+    let server = t.set_state("game", "Allocated").await?;
+    let mut player = eventually("the route", async || t.join(server.url()).await).await?;
+    assert_eq!(player.play().await?, 1);
+
+    let pod = t.get("Pod", "game").await?;
+    let sidecar = pod.text("/status/initContainerStatuses/0/containerID").trim_start_matches("containerd://");
+    Command::new("ctr").args(["--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", sidecar]).text()?;
+    t.wait_for("Pod", "game", |pod| pod["status"]["initContainerStatuses"][0]["restartCount"] == 1).await?;
+
+    let puppet = t.puppet("game").await?;
+    let label = json!({"key": "survived", "value": "yes"});
+    eventually("the new sidecar", async || puppet.sdk(Method::PUT, "/metadata/label", label.clone()).await).await?;
+    let is_settled = |server: &Value| server.label("agones.dev/sdk-survived").is_some() && server.is_routed();
+    assert_eq!(t.wait_for("GameServer", "game", is_settled).await?.state(), "Allocated");
+    assert_eq!(player.play().await?, 2);
+    Ok(())
 }
 
 async fn a_game_that_never_pings_fails_but_an_image_pull_does_not_count(t: &World) -> Result<()> {

@@ -59,7 +59,7 @@ impl Overview {
             Ok(fleet) => {
                 rows.entry((fleet.namespace().into(), fleet.name().into())).or_default().desired =
                     Some(fleet.spec.replicas);
-                note(&fleet.metadata, "Fleet", fleet_problem(&fleet));
+                note(&fleet.metadata, "Fleet", fleet.status.summary.failure().map(|(_, message)| message.into()));
             }
             Err(unreadable) => note(&unreadable.metadata, "Fleet", Some(unreadable.to_string())),
         });
@@ -95,12 +95,6 @@ impl Row {
         self.routable += usize::from(is_ready && server.is_allocatable());
         self.allocated += usize::from(server.state() == State::Allocated);
     }
-}
-
-fn fleet_problem(fleet: &Fleet) -> Option<String> {
-    let conditions = &fleet.status.summary.conditions;
-    let is_alarm = |kind: &str| kind == "ReplicaFailure" || kind == "Stalled";
-    conditions.iter().find(|found| is_alarm(&found.type_) && found.status == "True").map(|found| found.message.clone())
 }
 
 fn server_problem(server: &GameServer) -> Option<String> {
