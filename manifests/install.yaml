@@ -689,8 +689,6 @@ spec:
                 - ""
                 type: string
               strategy:
-                default:
-                  type: RollingUpdate
                 description: >-
                   How servers are replaced when the template changes. Allocated and Reserved ones
                   never are.
@@ -707,7 +705,6 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   type:
-                    default: RollingUpdate
                     enum:
                     - RollingUpdate
                     - Recreate

@@ -102,7 +102,8 @@ impl Autoscale {
         clock: &mut Clock,
     ) -> anyhow::Result<()> {
         let (servers, is_due) = (self.fleets.servers(fleet), clock.next_sync <= Instant::now());
-        pass.rest(rest_after_reading(servers.len()));
+        // A scale-up should follow its allocation within a second, even among 10,000 servers.
+        pass.rest(rest_after_reading(servers.len() / 4));
         clock.calls.collect();
         let mut evaluation = Evaluation {
             fleet,

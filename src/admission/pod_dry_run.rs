@@ -38,8 +38,19 @@ pub async fn problems(sender: &Sender, namespace: &str, field: &str, template: V
             problems.add(within(inner), "is not a field of a pod; check its spelling and indentation")
         });
         if problems.is_empty() {
-            problems.add(field, status.message.rsplit("PodTemplate: ").next().unwrap_or_default());
+            let cause = status.message.rsplit("PodTemplate: ").next().unwrap_or_default();
+            match mistyped_field(cause) {
+                Some((inner, found)) => problems.add(within(inner), format_args!("has the wrong type: {found}")),
+                None => problems.add(field, cause),
+            }
         }
     }
     problems
+}
+
+/// The field and what stands in it, from Go's "cannot unmarshal TYPE into Go struct field STRUCT.PATH of type ...".
+fn mistyped_field(message: &str) -> Option<(&str, &str)> {
+    let (found, place) = message.split_once("cannot unmarshal ")?.1.split_once(" into Go struct field ")?;
+    let path = place.split_once(" of type ")?.0.split_once('.')?.1;
+    path.starts_with("template.").then_some((path, found))
 }

@@ -88,6 +88,10 @@ impl Kind {
         {
             verdict.errors.add("spec.template", "cannot be changed on a GameServerSet; a Fleet can roll out a new one");
         }
+        if drops_strategy(object, old) {
+            let message = r#"cannot be removed; supported values: "RollingUpdate", "Recreate""#;
+            verdict.errors.add("spec.strategy.type", message);
+        }
         verdict
     }
 
@@ -115,6 +119,12 @@ impl Kind {
             }
         })
     }
+}
+
+/// Such an update is refused, not defaulted, as it could change how servers are replaced without anyone meaning to.
+pub(super) fn drops_strategy(object: &Value, old: &Value) -> bool {
+    let has_strategy = |fleet: &Value| fleet["spec"]["strategy"]["type"].as_str().is_some_and(|kind| !kind.is_empty());
+    has_strategy(old) && !has_strategy(object)
 }
 
 impl Surroundings {

@@ -11,11 +11,8 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Kind, Surroundings, Verdict, pod_dry_run};
-use crate::{
-    api::{Problem, Problems},
-    engine::Sender,
-};
+use super::{Kind, Surroundings, Verdict, pod_dry_run, review::drops_strategy};
+use crate::{api::Problem, engine::Sender};
 
 /// The name of both webhook configurations.
 pub const CONFIGURATION: &str = "stadion";
@@ -58,7 +55,10 @@ fn answer(request: &Request, mut response: Value) -> Json<Value> {
 
 async fn mutate(Json(Review { request }): Json<Review>) -> Json<Value> {
     // What cannot be read is left for the schema or for validation to refuse.
-    let defaulted = Kind::named(&request.kind.kind).and_then(|kind| kind.with_defaults(&request.object).ok());
+    let is_refused = request.old_object.as_ref().is_some_and(|old| drops_strategy(&request.object, old));
+    let defaulted = Kind::named(&request.kind.kind)
+        .filter(|_| !is_refused)
+        .and_then(|kind| kind.with_defaults(&request.object).ok());
     let patch = json_patch::diff(&request.object, defaulted.as_ref().unwrap_or(&request.object));
     answer(
         &request,
@@ -75,18 +75,7 @@ async fn validate(State(shared): State<Shared>, Json(Review { request }): Json<R
         errors.overrule(pod_dry_run::problems(sender, &request.namespace, field, template).await);
     }
     let warnings = Vec::from_iter(warnings.0.iter().map(Problem::to_string));
-    let status = (!errors.is_empty()).then(|| refusal(&request, &errors));
+    let GroupKind { group, kind } = &request.kind;
+    let status = (!errors.is_empty()).then(|| errors.as_status(group, kind, &request.object["metadata"]));
     answer(&request, json!({"allowed": errors.is_empty(), "warnings": warnings, "status": status}))
-}
-
-fn refusal(request: &Request, errors: &Problems) -> Value {
-    let (GroupKind { group, kind }, name) = (&request.kind, &request.object["metadata"]["name"]);
-    let causes = Vec::from_iter(errors.0.iter().map(Problem::as_cause));
-    json!({
-        "status": "Failure",
-        "code": 422,
-        "reason": "Invalid",
-        "message": format!("{kind}.{group} {name} is invalid: {errors}"),
-        "details": {"name": name, "group": group, "kind": kind, "causes": causes},
-    })
 }

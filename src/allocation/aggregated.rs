@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{Allocator, Refusal, request::Spec, trust::FrontProxy};
 use crate::{
-    api::{self, GameServer, Meta, Problem, Problems, Timestamp},
+    api::{self, GameServer, Meta, Problems, Timestamp},
     engine::{
         gateway::{Failure, Fields},
         server::ClientCertificate,
@@ -105,7 +105,10 @@ async fn create(
         }
         Err(Refusal::NoneLeft) => json!({"state": "UnAllocated", "gameServerName": ""}),
         Err(Refusal::Contention) => json!({"state": "Contention", "gameServerName": ""}),
-        Err(Refusal::Invalid(problems)) => return invalid(&problems),
+        Err(Refusal::Invalid(problems)) => {
+            let status = problems.as_status(GROUP, KIND, &object["metadata"]);
+            return (StatusCode::UNPROCESSABLE_ENTITY, Json(status)).into_response();
+        }
         Err(refusal @ Refusal::Overloaded) => {
             let refusal = failure(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", &refusal.to_string());
             return ([(RETRY_AFTER, "1")], refusal).into_response();
@@ -133,18 +136,10 @@ fn status_of(server: &GameServer) -> Value {
     })
 }
 
-fn status(code: StatusCode, reason: &str, message: &str) -> Value {
-    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "reason": reason, "message": message})
-}
-
 fn failure(code: StatusCode, reason: &str, message: &str) -> Response {
-    (code, Json(status(code, reason, message))).into_response()
-}
-
-fn invalid(problems: &Problems) -> Response {
-    let code = StatusCode::UNPROCESSABLE_ENTITY;
-    let mut status = status(code, "Invalid", &format!("{KIND} is invalid: {problems}"));
-    status["details"] =
-        json!({"group": GROUP, "kind": KIND, "causes": Vec::from_iter(problems.0.iter().map(Problem::as_cause))});
+    let status = json!({
+        "apiVersion": "v1", "kind": "Status", "status": "Failure",
+        "code": code.as_u16(), "reason": reason, "message": message,
+    });
     (code, Json(status)).into_response()
 }

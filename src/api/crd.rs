@@ -73,11 +73,12 @@ fn scalable<K: Meta + JsonSchema>(short_names: &[&str]) -> Value {
         },
     });
     let mut crd = definition::<K>(short_names, version);
-    // A template is stored as its author wrote it.
-    if let Some(template) =
-        crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/template")
-    {
-        for_each_schema(template, &mut |schema| drop(schema.remove("default")));
+    // A template is stored as its author wrote it, and admission has to see that a strategy was left out.
+    for field in ["template", "strategy"] {
+        let path = format!("/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/{field}");
+        if let Some(part) = crd.pointer_mut(&path) {
+            for_each_schema(part, &mut |schema| drop(schema.remove("default")));
+        }
     }
     crd
 }

@@ -13,12 +13,13 @@ pub struct Problem {
 
 impl Problem {
     /// As one of the `details.causes` of a Status.
-    pub fn as_cause(&self) -> Value {
+    fn as_cause(&self) -> Value {
         // Every check words the same kind of problem in the same way.
         let kinds = [
             ("is required", "FieldValueRequired"),
             ("Required value", "FieldValueRequired"),
             ("cannot be set", "FieldValueForbidden"),
+            ("cannot be removed; supported values", "FieldValueNotSupported"),
             ("must be at most 63 characters", "FieldValueTooLong"),
         ];
         let kind = kinds.into_iter().find(|(start, _)| self.message.starts_with(start));
@@ -76,6 +77,17 @@ impl Problems {
         };
         self.0.retain(|problem| !is_judged(&problem.field));
         self.0.extend(others.0);
+    }
+
+    /// The 422 with which Kubernetes refuses the object that has this metadata.
+    pub fn as_status(&self, group: &str, kind: &str, metadata: &Value) -> Value {
+        let name = metadata["name"].as_str().unwrap_or_default();
+        let causes = Vec::from_iter(self.0.iter().map(Problem::as_cause));
+        serde_json::json!({
+            "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 422, "reason": "Invalid",
+            "message": format!("{kind}.{group} {name:?} is invalid: {self}"),
+            "details": {"name": name, "group": group, "kind": kind, "causes": causes},
+        })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The Counter and List policies: free capacity.
 //!
-//! The answer is the fewest servers that would do. It does not depend on the Fleet's present size, so it cannot flap.
+//! The answer is the fewest servers that would do. Acting on it does not change it, so it cannot flap.
 
 use std::sync::Arc;
 
@@ -65,9 +65,16 @@ pub fn target(
 
     // Existing servers count in the order in which a scale-down would spare them.
     order.sort(&mut idle);
+    let idle = idle.iter().rev().map(|server| usage(server));
+    let is_enough = |sum: Sum| sum.free >= buffer && sum.capacity >= min;
+    // As in Agones, the maximum takes no server away from a Fleet that has more than its buffer.
+    let fewest = idle.clone().fold(sum, |sum, own| if is_enough(sum) { sum } else { sum.plus(1, own) });
+    if fewest.free > buffer && fewest.capacity > max {
+        return Ok(Target { replicas: Some(fewest.servers.max(1) as i32), is_limited: true });
+    }
     let mut is_limited = false;
-    for own in idle.iter().rev().map(|server| usage(server)) {
-        if sum.free >= buffer && sum.capacity >= min {
+    for own in idle {
+        if is_enough(sum) {
             break;
         }
         // A server that has outgrown the maximum stays if a fresh one would only be made in its place.
@@ -130,6 +137,12 @@ mod tests {
         assert_eq!(decide((json!("50%"), 1, 100), &[Arc::new(server(0, State::Allocated, 6, 10))]), (2, false));
         let huge = [0, 1].map(|name| Arc::new(server(name, State::Allocated, i64::MAX, i64::MAX)));
         assert_eq!(decide((json!("99%"), 1, i64::MAX), &huge), (2, true));
+    }
+
+    #[test]
+    fn above_the_maximum_servers_stay_only_while_they_more_than_meet_the_buffer() {
+        let servers = [0, 1, 2].map(|name| Arc::new(server(name, State::Ready, 6, 10)));
+        assert_eq!([7, 8].map(|buffer| decide((json!(buffer), 0, 10), &servers)), [(2, true), (1, true)]);
     }
 
     #[test]

@@ -183,7 +183,8 @@ struct Wiring {
 
 fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<Wiring> {
     let server_writes: &[_] = if options.companion { &["patch"] } else { &["create", "patch", "delete"] };
-    let servers: Store<GameServer> = cluster.store(Watch { writes: server_writes, ..Default::default() });
+    let servers: Store<GameServer> =
+        cluster.store(Watch { writes: server_writes, clears_managed_fields: true, ..Default::default() });
     let cache = servers.clone();
     let queue = Queue::new(move |key: &Key| cache.get(key).map_or(Lane::Deletion, |server| lane_of(&server)));
     let pods = Pods::new(cluster, options.companion, &queue);

@@ -15,8 +15,10 @@ use kube::{
 use serde_json::Value;
 
 const DEADLINE: Duration = Duration::from_secs(15);
-/// Names our writes in `managedFields` and in audit logs.
+/// Names our writes in audit logs.
 const USER_AGENT: &str = concat!("stadion/", env!("CARGO_PKG_VERSION"));
+/// What the API server makes of that in `managedFields`.
+pub(super) const FIELD_MANAGER: &str = "stadion";
 
 /// Uses the given kubeconfig, else `KUBECONFIG` or `~/.kube/config`, else the pod's service account.
 pub async fn connect(kubeconfig: Option<&Path>) -> anyhow::Result<Client> {

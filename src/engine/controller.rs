@@ -55,7 +55,11 @@ pub struct Controller<K> {
 impl<K: Object + Serialize + PartialEq> Controller<K> {
     /// Each change to an object queues it. Use [`Queue::follow`] for the other kinds that it depends on.
     pub fn new(store: Store<K>, queue: Queue, events: Events, reconcilers: Vec<Box<dyn Reconciler<K>>>) -> Self {
-        queue.follow(&store, |object| [Key::of(object)]);
+        let due = queue.clone();
+        store.subscribe(move |old, new| match (old, new) {
+            (Some(old), Some(new)) if old.meta().generation != new.meta().generation => due.hurry(Key::of(&**new)),
+            _ => new.or(old).into_iter().for_each(|object| due.add(Key::of(&**object))),
+        });
         Self { store, queue, events, reconcilers, has_status_subresource: false, memories: Mutex::default() }
     }
 

@@ -40,6 +40,10 @@ impl<K: Object> Index<K> {
         Self::new(store, |object| object.controller().map(|owner| owner.uid.clone()))
     }
 
+    pub fn has(&self, term: &str) -> bool {
+        self.0.read().range((term.into(), Key::default())..).next().is_some_and(|((found, _), _)| **found == *term)
+    }
+
     /// In order of namespace and name.
     pub fn get(&self, term: &str) -> Vec<Arc<K>> {
         let entries = self.0.read();

@@ -1,30 +1,35 @@
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{ApiError, Index, Key, Object, Pass, Queue, Reconciler, Store};
 
-const REMEMBERED_OWNERS: usize = 256;
-
 /// Deletes a `K` whose `Owner` is gone. The garbage collector would, but at only 20 a second.
 pub struct RemoveOrphan<K, Owner> {
     objects: Store<K>,
     owners: Store<Owner>,
-    /// The uids of owners that the watch showed leaving the cache, and whether a live read has confirmed it.
-    departed: Arc<Mutex<VecDeque<(String, bool)>>>,
+    /// By uid, the owners that have left the cache before their objects, and whether a live read has confirmed it.
+    departed: Arc<Mutex<HashMap<String, bool>>>,
 }
 
 impl<K: Object, Owner: Object> RemoveOrphan<K, Owner> {
     pub fn new(objects: &Store<K>, by_owner: &Index<K>, owners: &Store<Owner>, queue: &Queue) -> Self {
-        let departed = Arc::<Mutex<VecDeque<_>>>::default();
-        let (log, by_owner, queue) = (departed.clone(), by_owner.clone(), queue.clone());
+        let departed = Arc::<Mutex<HashMap<_, _>>>::default();
+        let (log, owned, queue) = (departed.clone(), by_owner.clone(), queue.clone());
         owners.subscribe(move |old, new| {
-            let Some(gone) = old.filter(|_| new.is_none()) else { return };
-            let mut log = log.lock();
-            log.push_front((gone.uid().to_owned(), false));
-            log.truncate(REMEMBERED_OWNERS);
-            by_owner.get(gone.uid()).iter().for_each(|orphan| queue.add(Key::of(&**orphan)));
+            let Some(gone) = old.filter(|gone| new.is_none() && owned.has(gone.uid())) else { return };
+            log.lock().insert(gone.uid().to_owned(), false);
+            owned.get(gone.uid()).iter().for_each(|orphan| queue.add(Key::of(&**orphan)));
+        });
+        let (log, owned) = (departed.clone(), by_owner.clone());
+        objects.subscribe(move |old, _| {
+            if let Some(owner) = old.and_then(|old| old.controller())
+                && log.lock().contains_key(&owner.uid)
+                && !owned.has(&owner.uid)
+            {
+                log.lock().remove(&owner.uid);
+            }
         });
         Self { objects: objects.clone(), owners: owners.clone(), departed }
     }
@@ -32,7 +37,7 @@ impl<K: Object, Owner: Object> RemoveOrphan<K, Owner> {
     /// `None` unless the object's only owner has left the cache.
     fn is_confirmed(&self, object: &K) -> Option<bool> {
         let [owner] = object.meta().owner_references.as_deref()? else { return None };
-        self.departed.lock().iter().find(|(uid, _)| *uid == owner.uid).map(|(_, is_confirmed)| *is_confirmed)
+        self.departed.lock().get(&owner.uid).copied()
     }
 }
 
@@ -54,11 +59,11 @@ impl<K: Object + PartialEq, Owner: Object> Reconciler<K> for RemoveOrphan<K, Own
                 read => read?.is_none_or(|owner| owner.uid() != reference.uid),
             };
             let mut departed = self.departed.lock();
-            departed.retain(|(uid, _)| *uid != reference.uid);
             if !is_gone {
+                departed.remove(&reference.uid);
                 return Ok(());
             }
-            departed.push_front((reference.uid.clone(), true));
+            departed.entry(reference.uid.clone()).and_modify(|is_confirmed| *is_confirmed = true);
         }
         // Conditional, since `kubectl delete --cascade=orphan` first takes the reference off.
         Ok(self.objects.delete_unchanged(object).await?)

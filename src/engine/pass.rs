@@ -73,7 +73,8 @@ impl<K: Clone + PartialEq> Pass<K> {
         waited >= delay
     }
 
-    /// Holds the next pass off for `gap`, so that the changes in between are handled together.
+    /// Holds the next pass off for `gap`, so that the changes in between are handled together. An edit of the
+    /// object's own spec does not wait.
     pub fn rest(&mut self, gap: Duration) {
         self.rest = self.rest.max(Some(gap));
     }

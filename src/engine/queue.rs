@@ -30,6 +30,7 @@ enum Place {
     Waiting(Lane),
     Running {
         again: bool,
+        may_rest: bool,
     },
     /// Between passes, until its timer fires. Changes wait.
     Resting {
@@ -76,7 +77,7 @@ impl Queue {
         let state = &mut *self.0.state.lock();
         match state.places.get_mut(&key) {
             _ if !state.is_open => {}
-            Some(Place::Running { again } | Place::Resting { again }) => *again = true,
+            Some(Place::Running { again, .. } | Place::Resting { again }) => *again = true,
             Some(Place::Waiting(waiting_in)) if *waiting_in == lane => {}
             _ => {
                 state.places.insert(key.clone(), Place::Waiting(lane));
@@ -84,6 +85,18 @@ impl Queue {
                 self.0.changed.notify_one();
             }
         }
+    }
+
+    /// As [`Self::add`], but the key does not wait out a rest.
+    pub(super) fn hurry(&self, key: Key) {
+        let mut state = self.0.state.lock();
+        match state.places.get_mut(&key) {
+            Some(Place::Running { may_rest, .. }) => *may_rest = false,
+            Some(Place::Resting { .. }) => drop(state.places.remove(&key)),
+            _ => {}
+        }
+        drop(state);
+        self.add(key);
     }
 
     /// Adds the keys that `affected` names, for the old and the new copy, whenever an object in `store` changes.
@@ -181,7 +194,10 @@ impl Queue {
         state.busy[lane as usize] -= 1;
         state.running_since.remove(&key);
         state.last_finish[lane as usize] = Some(Instant::now());
-        let again = state.places.remove(&key) == Some(Place::Running { again: true });
+        let (again, rest_until) = match state.places.remove(&key) {
+            Some(Place::Running { again, may_rest }) => (again, rest_until.filter(|_| may_rest)),
+            _ => (false, rest_until),
+        };
         if let Some(earlier) = state.wake_ups.remove(&key) {
             state.timers.remove(&(earlier, key.clone()));
         }
@@ -208,7 +224,7 @@ impl State {
                 && let Some((key, _)) = self.lanes[lane as usize].pop_front()
             {
                 if let Some(place) = self.places.get_mut(&key).filter(|place| **place == Place::Waiting(lane)) {
-                    *place = Place::Running { again: false };
+                    *place = Place::Running { again: false, may_rest: true };
                     self.busy[lane as usize] += 1;
                     self.running_since.insert(key.clone(), Instant::now());
                     return Some(Turn { key, lane });
@@ -265,5 +281,18 @@ mod tests {
         queue.finish(turn, None, after(9));
         queue.next().await;
         assert_eq!(Some(Instant::now()), after(9));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_hurried_key_does_not_rest() {
+        let (queue, key) = (open_queue(), Key::new("", "a"));
+        let rest_until = Some(Instant::now() + Duration::from_secs(1));
+        queue.add(key.clone());
+        queue.finish(queue.next().await, rest_until, None);
+        queue.hurry(key.clone());
+        let turn = queue.next().now_or_never().unwrap();
+        queue.hurry(key);
+        queue.finish(turn, rest_until, None);
+        assert!(queue.next().now_or_never().is_some());
     }
 }

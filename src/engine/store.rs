@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -11,6 +12,7 @@ use tracing::info;
 use super::{
     ApiError, Key, Sender, Watch,
     cache::{Cache, parse_version},
+    client::FIELD_MANAGER,
     reads::{collection, path_of},
     retry::Backoff,
     watch::{Feed, Freshness},
@@ -69,7 +71,12 @@ impl<K: Object> Store<K> {
 
     pub(super) fn parse(&self, text: &str) -> serde_json::Result<Arc<K>> {
         let mut object: K = serde_json::from_str(text)?;
-        object.meta_mut().managed_fields = None;
+        let managers = object.meta_mut().managed_fields.take().unwrap_or_default();
+        let is_ours = |entry: &ManagedFieldsEntry| entry.manager.as_deref() == Some(FIELD_MANAGER);
+        if self.feed.watch.clears_managed_fields && !managers.is_empty() && managers.iter().all(is_ours) {
+            // An empty list stands for "to be cleared".
+            object.meta_mut().managed_fields = Some(Vec::new());
+        }
         if object.annotation(LAST_APPLIED).is_some() {
             object.set_annotation(LAST_APPLIED, None);
         }
@@ -149,6 +156,9 @@ impl<K: Object> Store<K> {
             ));
         }
         changes["metadata"]["resourceVersion"] = json!(seen.meta().resource_version);
+        if seen.meta().managed_fields.is_some() {
+            changes["metadata"]["managedFields"] = json!([{}]);
+        }
         let reply = self.sender.send(Method::PATCH, &(path_of::<K>(&key) + subresource), Some(&changes)).await;
         if reply.as_ref().is_err_and(ApiError::is_not_found) && subresource.is_empty() {
             self.cache.replied_gone(seen);

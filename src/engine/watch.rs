@@ -49,6 +49,9 @@ pub struct Watch {
     pub only_in: Option<String>,
     /// The verbs that we need beyond reading, checked at start.
     pub writes: &'static [&'static str],
+    /// While `managedFields` names only us, our next patch clears it. The API server then stops keeping it, until
+    /// someone uses server-side apply, which takes a third off the cost of every later write.
+    pub clears_managed_fields: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

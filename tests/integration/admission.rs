@@ -8,6 +8,7 @@ tests! {
     defaults_are_applied_at_creation [containers],
     a_refusal_lists_every_problem_by_field [containers],
     an_update_is_judged_only_on_what_it_changes [containers],
+    an_update_cannot_drop_a_fleets_strategy [containers],
     what_is_merely_suspicious_is_accepted_with_a_warning [containers],
     a_scale_up_calls_no_webhook [containers, alone],
     the_certificate_is_renewed_and_replaced_without_a_gap [containers, alone],
@@ -70,6 +71,8 @@ async fn a_refusal_lists_every_problem_by_field(t: &World) -> Result<()> {
     let resources = json!({"resources": {"requests": {"memory": "2Gi"}, "limits": {"memory": "1Gi"}}});
     let greedy = t.create(&Server::simulated().container(resources).named("game")).await;
     assert_eq!(refused_fields(greedy)?, ["spec.template.spec.containers[0].resources.requests"]);
+    let mistyped = t.create(&Server::simulated().pod(json!({"affinity": {"nodeAffinity": "any"}})).named("game")).await;
+    assert_eq!(refused_fields(mistyped)?, ["spec.template.spec.affinity.nodeAffinity"]);
     let unmountable = Server::simulated().container(json!({"volumeMounts": [{"name": "absent", "mountPath": "/a"}]}));
     assert_eq!(
         refused_fields(t.create(&unmountable.named("game")).await)?,
@@ -103,6 +106,17 @@ async fn an_update_is_judged_only_on_what_it_changes(t: &World) -> Result<()> {
         refused_fields(t.patch("Fleet", "arena", misspelt).await)?,
         ["spec.template.spec.template.spec.nodeSelecter"]
     );
+    Ok(())
+}
+
+async fn an_update_cannot_drop_a_fleets_strategy(t: &World) -> Result<()> {
+    t.create(&merged(fleet(&Server::simulated()), json!({"spec": {"strategy": {"type": "Recreate"}}}))).await?;
+    let update = async |strategy| t.patch("Fleet", "arena", json!({"spec": {"strategy": strategy}})).await;
+    for strategy in [Value::Null, json!({"type": null}), json!({"type": ""})] {
+        assert_eq!(refused_fields(update(strategy).await)?, ["spec.strategy.type"]);
+    }
+    let stored = update(json!({"type": "RollingUpdate"})).await?;
+    assert_eq!(stored["spec"]["strategy"]["rollingUpdate"]["maxSurge"], "25%");
     Ok(())
 }
 

@@ -18,6 +18,7 @@ tests! {
     a_development_server_is_ready_with_no_pod,
     a_namespace_gets_its_account_binding_and_budget_back,
     a_refused_pod_puts_the_server_in_error,
+    managed_fields_are_dropped_only_where_they_name_nobody_else,
     a_stale_cache_does_not_fail_an_allocated_server [own_controller],
     an_invalid_server_goes_to_error_and_says_why [own_controller],
     an_unreadable_server_affects_no_other [own_controller],
@@ -214,6 +215,21 @@ async fn a_namespace_gets_its_account_binding_and_budget_back(t: &World) -> Resu
         t.delete(kind, name).await?;
         t.wait_for(kind, name, |after| after.uid() != before.uid()).await?;
     }
+    Ok(())
+}
+
+async fn managed_fields_are_dropped_only_where_they_name_nobody_else(t: &World) -> Result<()> {
+    t.apply(&Server::simulated().set("arena", 1)).await?;
+    let member = t.wait_for_servers(1, Value::is_ready).await?.remove(0);
+    assert_eq!(member["metadata"]["managedFields"], Value::Null);
+
+    // Server-side apply removes a label only if it remembers who set it.
+    t.apply(&Server::simulated().label("map", "dunes").named("own")).await?;
+    t.wait_for_state("own", "Ready").await?;
+    let applied = t.get("GameServer", "own").await?;
+    let owns_label = |entry: &Value| entry["fieldsV1"]["f:metadata"]["f:labels"]["f:map"].is_object();
+    let managers = applied["metadata"]["managedFields"].as_array().context("there are no managed fields")?;
+    assert!(managers.iter().any(|entry| entry["operation"] == "Apply" && owns_label(entry)));
     Ok(())
 }
 

@@ -102,8 +102,6 @@ spec:
                 - ""
                 type: string
               strategy:
-                default:
-                  type: RollingUpdate
                 description: >-
                   How servers are replaced when the template changes. Allocated and Reserved ones
                   never are.
@@ -120,7 +118,6 @@ spec:
                         x-kubernetes-int-or-string: true
                     type: object
                   type:
-                    default: RollingUpdate
                     enum:
                     - RollingUpdate
                     - Recreate

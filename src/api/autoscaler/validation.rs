@@ -22,16 +22,25 @@ impl FleetAutoscaler {
     }
 }
 
+/// What a policy's bounds must be.
+#[derive(Clone, Copy, PartialEq)]
+enum Rules {
+    Consistent,
+    /// Inside a Schedule, where Agones checks nothing and so runs manifests whose bounds overrule their buffer.
+    Runnable,
+}
+
 fn check_policy(policy: &Policy, forbidden: &[PolicyKind]) -> Problems {
     let (kind, mut problems) = (policy.kind, Problems::default());
     let field = kind.as_str().to_lowercase();
+    let rules = if forbidden.contains(&PolicyKind::Schedule) { Rules::Runnable } else { Rules::Consistent };
     let found = match kind {
         _ if forbidden.contains(&kind) => return problem("type", format!("a {kind} cannot be nested here")).into(),
         PolicyKind::Wasm => return problem("type", "Wasm policies are not supported; use a Webhook policy").into(),
         PolicyKind::Chain => return check_chain(&policy.chain),
-        PolicyKind::Buffer => policy.buffer.as_ref().map(check_buffer),
-        PolicyKind::Counter => policy.counter.as_ref().map(check_capacity),
-        PolicyKind::List => policy.list.as_ref().map(check_capacity),
+        PolicyKind::Buffer => policy.buffer.as_ref().map(|policy| check_buffer(policy, rules)),
+        PolicyKind::Counter => policy.counter.as_ref().map(|policy| check_capacity(policy, rules)),
+        PolicyKind::List => policy.list.as_ref().map(|policy| check_capacity(policy, rules)),
         PolicyKind::Webhook => policy.webhook.as_ref().map(check_webhook),
         PolicyKind::Schedule => policy.schedule.as_deref().map(check_schedule),
     };
@@ -66,30 +75,32 @@ fn check_schedule(schedule: &SchedulePolicy) -> Problems {
     problems
 }
 
-fn check_buffer(policy: &BufferPolicy) -> Problems {
+fn check_buffer(policy: &BufferPolicy, rules: Rules) -> Problems {
     let mut problems =
-        check_bounds(&policy.buffer_size, "Replicas", policy.min_replicas.into(), policy.max_replicas.into());
+        check_bounds(&policy.buffer_size, "Replicas", policy.min_replicas.into(), policy.max_replicas.into(), rules);
     if policy.min_replicas > limits::REPLICAS {
         problems.add("minReplicas", format_args!("must be at most {}", limits::REPLICAS));
     }
     problems
 }
 
-fn check_capacity(policy: &CapacityPolicy) -> Problems {
-    let mut problems = check_bounds(&policy.buffer_size, "Capacity", policy.min_capacity, policy.max_capacity);
+fn check_capacity(policy: &CapacityPolicy, rules: Rules) -> Problems {
+    let mut problems = check_bounds(&policy.buffer_size, "Capacity", policy.min_capacity, policy.max_capacity, rules);
     if policy.key.is_empty() {
         problems.add("key", "is required");
     }
     problems
 }
 
-fn check_bounds(buffer_size: &IntOrString, unit: &str, min: i64, max: i64) -> Problems {
+fn check_bounds(buffer_size: &IntOrString, unit: &str, min: i64, max: i64, rules: Rules) -> Problems {
     let (mut problems, min_field, max_field) = (Problems::default(), format!("min{unit}"), format!("max{unit}"));
-    if min > max {
+    if min > max && rules == Rules::Consistent {
         problems.add(&min_field, format_args!("is above {max_field}"));
     }
     match Amount::try_from(buffer_size) {
         Err(message) => problems.add("bufferSize", message),
+        Ok(_) if rules == Rules::Runnable && max < 1 => problems.add(max_field, "is required"),
+        Ok(_) if rules == Rules::Runnable => {}
         Ok(Amount::Count(buffer)) => {
             if max < buffer.into() {
                 problems.add(max_field, "is required, and cannot be below bufferSize");
@@ -166,10 +177,13 @@ mod tests {
     fn each_mistake_is_reported_at_its_field() {
         let buffer = |buffer| json!({"type": "Buffer", "buffer": buffer});
         let webhook = |webhook| json!({"type": "Webhook", "webhook": webhook});
+        let scheduled = |bounds| json!({"type": "Schedule", "schedule": {"policy": buffer(bounds)}});
         let good = buffer(json!({"bufferSize": 2, "maxReplicas": 9}));
         let period = json!({"timezone": "Mars/Olympus", "startCron": "TZ=UTC 0 0 * * *", "duration": "soon"});
         for (policy, fields) in [
             (good.clone(), ""),
+            (scheduled(json!({"bufferSize": 4, "minReplicas": 3, "maxReplicas": 3})), ""),
+            (scheduled(json!({"bufferSize": "20%"})), "schedule.policy.buffer.maxReplicas"),
             (json!({"type": "Counter"}), "counter"),
             (json!({"type": "Wasm", "wasm": {"from": {"url": {}}}}), "type"),
             (
