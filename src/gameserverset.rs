@@ -101,7 +101,7 @@ impl Sets {
 /// Each server's every change queues its owners. A larger owner reads them in larger helpings, which keeps the work
 /// for each change flat.
 pub fn rest_after_reading(servers: usize) -> Duration {
-    Duration::from_millis(10) + Duration::from_micros(200) * servers as u32
+    Duration::from_millis(50) + Duration::from_micros(200) * servers as u32
 }
 
 /// The lane of a set or a Fleet.

@@ -57,7 +57,7 @@ impl Load {
     }
 }
 
-/// A routed server's template. Its ingress class has no proxy, so that none takes CPU.
+/// A routed server's template. No proxy serves its ingress class.
 pub fn template(placement: Value, image: &str) -> Value {
     let annotations = json!({
         "octops.io/gameserver-ingress-mode": "domain",

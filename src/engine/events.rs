@@ -15,6 +15,8 @@ use crate::api::{Timestamp, names};
 /// Each namespace may send a burst of Normal Events, and then one for each interval. The rest are dropped.
 const NORMAL_BURST: u32 = 100;
 const NORMAL_INTERVAL: Duration = Duration::from_millis(250);
+/// Sent back to back, they would slow the very allocations that they report.
+const NORMAL_GAP: Duration = Duration::from_millis(25);
 const WARNING_TRIES: usize = 10;
 const LONGEST_MESSAGE: usize = 1024;
 
@@ -42,6 +44,7 @@ impl Events {
             let send_normal = async {
                 while let Some(event) = next_normal.recv().await {
                     publish(&sender, event, "Normal", 1).await;
+                    tokio::time::sleep(NORMAL_GAP).await;
                 }
             };
             let send_warnings = async {

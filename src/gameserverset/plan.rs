@@ -7,6 +7,8 @@ use crate::api::{GameServer, State};
 
 /// One step is bounded, so that a change of mind takes effect soon.
 const SMALLEST_BATCH: usize = 64;
+/// Each step reads every member, so steps grow with the set to keep the total work linear.
+pub(super) const STEPS_FOR_WHOLE_SET: usize = 16;
 /// Beyond this, more servers would only lengthen the scheduler's queue.
 const MOST_STARTING: usize = 5000;
 
@@ -29,8 +31,7 @@ pub fn plan(
     let (mut remove, kept): (Vec<_>, Vec<_>) = (members.iter().filter(|server| !server.is_being_deleted()).cloned())
         .partition(|server| server.state().is_final() && is_removable(server) && is_due_for_replacement(server));
 
-    // Each step reads every member, so steps grow with the set to keep the total work linear.
-    let batch = SMALLEST_BATCH.max(members.len() / 16);
+    let batch = SMALLEST_BATCH.max(members.len() / STEPS_FOR_WHOLE_SET);
     let not_removed_yet = remove.len().saturating_sub(batch);
     let (mut stranded, mut kept): (Vec<_>, Vec<_>) = (kept.into_iter())
         .partition(|server| server.state() == State::Ready && is_stranded(server) && is_removable(server));

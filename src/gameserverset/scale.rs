@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{
     RemovalOrder, Sets,
     crash_loop::CrashLoop,
-    plan::{Plan, plan},
+    plan::{Plan, STEPS_FOR_WHOLE_SET, plan},
     rest_after_reading,
 };
 use crate::{
@@ -58,13 +58,14 @@ impl Reconciler<GameServerSet> for Scale {
         if create == 0 {
             pass.memory.remove::<Obstacle>();
         }
-        if create == 0 && remove.is_empty() {
-            pass.rest(rest_after_reading(members.len()));
-            return Ok(());
-        }
         // A failed server that could not be removed still has its place.
         let removed = shut_down(&self.0, pass, &remove).await?;
-        self.create(pass, create.saturating_sub(remove.len() - removed)).await;
+        let missing = create.saturating_sub(remove.len() - removed);
+        let created = if missing > 0 { self.create(pass, missing).await } else { 0 };
+        // Only a large step is worth reading every member again at once.
+        if (created + removed) * STEPS_FOR_WHOLE_SET * 2 <= members.len() {
+            pass.rest(rest_after_reading(members.len()));
+        }
         Ok(())
     }
 }
@@ -90,17 +91,22 @@ pub async fn shut_down(
 }
 
 impl Scale {
-    async fn create(&self, pass: &mut Pass<GameServerSet>, count: usize) {
+    /// Returns how many were created.
+    async fn create(&self, pass: &mut Pass<GameServerSet>, count: usize) -> usize {
         let earlier = pass.memory.get::<Obstacle>().cloned();
         if let Some(Obstacle { retry_at, .. }) = earlier.as_ref().filter(|obstacle| obstacle.retry_at > Instant::now())
         {
-            return pass.wake_in(*retry_at - Instant::now());
+            pass.wake_in(*retry_at - Instant::now());
+            return 0;
         }
         let (created, failure) = self.create_until_failure(pass.stored(), count).await;
         if created > 0 {
             pass.note("SuccessfulCreate", format!("Created {created} GameServers"));
         }
-        let Some(error) = failure else { return drop(pass.memory.remove::<Obstacle>()) };
+        let Some(error) = failure else {
+            pass.memory.remove::<Obstacle>();
+            return created;
+        };
         let mut backoff = earlier.filter(|_| created == 0).map(|obstacle| obstacle.backoff).unwrap_or_default();
         let (delay, message) = (backoff.next_delay(), format!("cannot create a GameServer: {error}"));
         // The server's random name would make each message a new one.
@@ -108,6 +114,7 @@ impl Scale {
         pass.warn("FailedCreate", message.clone());
         pass.memory.insert(Obstacle { message, backoff, retry_at: Instant::now() + delay });
         pass.wake_in(delay);
+        created
     }
 
     async fn create_until_failure(&self, set: &GameServerSet, count: usize) -> (usize, Option<anyhow::Error>) {

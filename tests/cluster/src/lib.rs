@@ -50,7 +50,7 @@ pub use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Keep Kubernetes' own request limits and etcd's disk syncs, as a benchmark should.
+    /// Keep Kubernetes' own request limits and etcd's disk syncs, and leave Traefik out, as a benchmark should.
     pub stock_limits: bool,
     pub simulated_nodes: u8,
     /// Leave Stadion and the games unbuilt.
@@ -158,7 +158,10 @@ async fn boot(layout: &Layout, settings: &Settings) -> Result<Kube> {
     traefik::declare(layout, &kube).await?;
     if layout.containers {
         node::start(&mut daemons, &kube).await?;
-        traefik::start(&mut daemons).await?;
+        // It would take a fifth of a benchmark's CPU, but an HTTPRoute needs its status.
+        if !settings.stock_limits || layout.gateway_crds.is_some() {
+            traefik::start(&mut daemons).await?;
+        }
         forward::serve_inside(layout)?;
     }
     simulated::start(layout, &kube, settings.simulated_nodes).await?;
