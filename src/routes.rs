@@ -24,6 +24,7 @@ mod readiness;
 mod route;
 mod service;
 mod signals;
+mod teardown;
 mod template;
 mod typos;
 
@@ -132,6 +133,7 @@ impl Routes {
     /// In the order in which they must run.
     pub fn reconcilers(self: &Arc<Self>) -> Vec<Box<dyn Reconciler<GameServer>>> {
         vec![
+            Box::new(teardown::Teardown(self.clone())),
             Box::new(plan::MakePlan(self.clone())),
             Keeper::<Service>::boxed(self),
             Keeper::<EndpointSlice>::boxed(self),

@@ -73,11 +73,14 @@ impl Floor<'_> {
 
     /// Passes on a pod that has an address, and a server whose game has called Ready.
     fn announce(&self, object: Value) {
-        if object["status"]["podIP"].is_string() || object["status"]["state"] == "RequestReady" {
-            let waiter =
-                self.waiting.lock().remove(&(text(&object, "/kind").into(), text(&object, "/metadata/name").into()));
-            waiter.map(|waiter| waiter.send(object));
-        }
+        // A pod that comes from a list does not say its kind.
+        let kind = match &object["status"] {
+            status if status["podIP"].is_string() => "Pod",
+            status if status["state"] == "RequestReady" => "GameServer",
+            _ => return,
+        };
+        let waiter = self.waiting.lock().remove(&(kind.into(), text(&object, "/metadata/name").into()));
+        waiter.map(|waiter| waiter.send(object));
     }
 
     async fn bring_up(&self, number: usize) -> Result<()> {

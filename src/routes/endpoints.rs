@@ -15,6 +15,7 @@ use crate::{
 };
 
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+const MANAGED_BY: (&str, &str) = ("endpointslice.kubernetes.io/managed-by", "stadion.dev");
 
 #[derive(Clone)]
 pub struct EndpointSlice;
@@ -26,6 +27,10 @@ impl ChildKind for EndpointSlice {
 }
 
 impl Child<EndpointSlice> {
+    pub(super) fn is_ours(&self) -> bool {
+        self.label(MANAGED_BY.0) == Some(MANAGED_BY.1)
+    }
+
     /// Whether a proxy that reads this slice would dial any but these addresses.
     pub fn strays_from(&self, addresses: &[&str]) -> bool {
         let strays = |endpoint: &Value| addresses.iter().all(|address| endpoint["addresses"][0] != *address);
@@ -72,7 +77,7 @@ impl Part for EndpointSlice {
             endpoint["targetRef"] =
                 json!({"kind": "Pod", "namespace": pod.namespace(), "name": pod.name(), "uid": pod.uid()});
         }
-        let labels = [(SERVICE_NAME, service.name()), ("endpointslice.kubernetes.io/managed-by", "stadion.dev")];
+        let labels = [(SERVICE_NAME, service.name()), MANAGED_BY];
         let labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
         let body = json!({
             "addressType": if address.contains(':') { "IPv6" } else { "IPv4" },

@@ -8,6 +8,7 @@ tests! {
     what_others_add_stays_and_causes_no_writes [own_controller],
     a_typo_or_a_new_rule_keeps_the_last_good_route [own_controller],
     direct_endpoints_are_repaired_and_a_service_keeps_its_mode [own_controller],
+    a_deleted_servers_route_does_not_wait_for_the_garbage_collector [own_controller],
     a_fight_with_another_writer_ends_in_a_warning [own_controller],
     a_failing_route_does_not_hold_up_the_server [own_controller],
     the_mark_follows_the_games_container_and_not_the_sidecar,
@@ -134,6 +135,20 @@ async fn direct_endpoints_are_repaired_and_a_service_keeps_its_mode(t: &World) -
     t.delete("Pod", "game").await?;
     t.wait_until_gone("EndpointSlice", "game").await?;
     t.wait_for("GameServer", "game", |server| !server.is_routed()).await.map(drop)
+}
+
+async fn a_deleted_servers_route_does_not_wait_for_the_garbage_collector(t: &World) -> Result<()> {
+    let (_controller, proxy) = t.proxied_controller(&["--endpoints=direct"]).await?;
+    allocated(t, "game", Server::simulated()).await?;
+    // The collector could come first for the slice, which the pod owns.
+    proxy.hold_events(&["endpointslices"]);
+    t.delete("GameServer", "game").await?;
+    t.wait_until_gone("GameServer", "game").await?;
+    let deletions = Vec::from_iter(proxy.requests().into_iter().filter(|request| request.method == Method::DELETE));
+    let mut deleted = Vec::from_iter(deletions.iter().map(ApiRequest::resource));
+    deleted[1..].sort();
+    assert_eq!(deleted, ["pods", "endpointslices", "ingresses", "services"]);
+    Ok(())
 }
 
 async fn a_fight_with_another_writer_ends_in_a_warning(t: &World) -> Result<()> {

@@ -91,7 +91,10 @@ async fn is_routed(sdk: &Sdk) -> Result<bool> {
 async fn relay(listener: TcpListener, port: u16) {
     while let Ok((mut client, _)) = listener.accept().await {
         tokio::spawn(async move {
-            copy_bidirectional(&mut client, &mut TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?).await
+            let mut sidecar = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+            // Nagle's algorithm would add 40 ms to each gRPC call.
+            client.set_nodelay(true).and(sidecar.set_nodelay(true))?;
+            copy_bidirectional(&mut client, &mut sidecar).await
         });
     }
 }
