@@ -89,6 +89,11 @@ async fn a_crash_loop_is_slowed_reported_and_ends_by_itself(t: &World) -> Result
 }
 
 async fn a_deleted_set_takes_its_servers_unless_they_are_orphaned(t: &World) -> Result<()> {
+    // The garbage collector takes up to 30 s to notice a new CRD, and until then would orphan nothing.
+    let absent = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": "absent", "uid": "absent"});
+    t.create(&merged(Server::simulated().named("canary"), json!({"metadata": {"ownerReferences": [absent]}}))).await?;
+    t.wait_until_gone("GameServer", "canary").await?;
+
     for name in ["cascade", "orphan"] {
         t.apply(&Server::simulated().set(name, 3)).await?;
     }
