@@ -6,7 +6,7 @@ use http::Method;
 use kube::Resource;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::time::Instant;
+use tokio::{sync::RwLock, time::Instant};
 
 use super::{request::Request, selector::Selector};
 use crate::{
@@ -23,6 +23,8 @@ pub struct Recheck {
     servers: Store<GameServer>,
     sender: Sender,
     refilled_at: Mutex<Instant>,
+    /// Shared by the requests that are listing.
+    listing: RwLock<()>,
 }
 
 #[derive(Deserialize)]
@@ -32,25 +34,32 @@ struct Page {
 
 impl Recheck {
     pub fn new(servers: Store<GameServer>, sender: Sender) -> Self {
-        Self { servers, sender, refilled_at: Mutex::new(Instant::now()) }
+        Self { servers, sender, refilled_at: Mutex::new(Instant::now()), listing: RwLock::default() }
     }
 
     /// Returns whether it found a server for the request, which is then in the cache.
     pub async fn finds_any(&self, request: &Request) -> bool {
+        if !self.may_list(request.selectors.len()) {
+            // What the lists under way find will be in the cache for this request too.
+            drop(self.listing.write().await);
+            return false;
+        }
+        let _listing = self.listing.read().await;
         for selector in &request.selectors {
             // If the list fails, the cache's answer is the best there is.
-            if self.may_list() && self.find(&request.namespace, selector).await.unwrap_or(false) {
+            if self.find(&request.namespace, selector).await.unwrap_or(false) {
                 return true;
             }
         }
         false
     }
 
-    fn may_list(&self) -> bool {
+    /// All of a request's lists or none, or a burst would spend them all on its first selector.
+    fn may_list(&self, lists: usize) -> bool {
         let (mut refilled_at, now) = (self.refilled_at.lock(), Instant::now());
         let is_allowed = *refilled_at < now + INTERVAL * BURST;
         if is_allowed {
-            *refilled_at = now.max(*refilled_at) + INTERVAL;
+            *refilled_at = now.max(*refilled_at) + INTERVAL * lists as u32;
         }
         is_allowed
     }

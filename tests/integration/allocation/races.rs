@@ -14,6 +14,7 @@ tests! {
     a_lost_reply_is_recognised_after_another_write [own_controller],
     a_server_whose_write_fails_goes_to_the_next_caller [own_controller],
     a_stale_cache_hides_no_server_and_an_empty_fleet_costs_little [own_controller],
+    a_burst_on_a_stale_cache_is_given_every_room [own_controller],
     overload_is_refused_and_shutdown_finishes_the_rest [own_controller],
 }
 
@@ -53,6 +54,15 @@ async fn sharers_are_merged_and_never_pass_the_capacity(t: &World) -> Result<()>
     assert_eq!(rooms_taken(t).await?, [30, 30]);
     let stored = replicas.iter().flat_map(Replica::allocation_writes).filter(|write| write.status == Some(200)).count();
     assert!(stored <= 20, "{stored} writes");
+    Ok(())
+}
+
+async fn a_burst_on_a_stale_cache_is_given_every_room(t: &World) -> Result<()> {
+    let (_leader, behind) = (Replica::plain(t).await?, Replica::plain(t).await?);
+    behind.proxy.hold_events(&["gameservers"]);
+    ready_servers(t, &game(40), 1).await?;
+    try_join_all((0..40).map(|_| behind.allocate(take_a_room()))).await?;
+    assert_eq!(rooms_taken(t).await?, [40]);
     Ok(())
 }
 
