@@ -70,6 +70,11 @@ impl Kind {
         Ok(object)
     }
 
+    /// What to store in place of `object`. `None` leaves it as it is, for the schema or [`Self::review`] to refuse.
+    pub fn amend(self, object: &Value, old: Option<&Value>) -> Option<Value> {
+        self.with_defaults(object).ok().filter(|_| !old.is_some_and(|old| drops_strategy(object, old)))
+    }
+
     /// For an update, only what is new counts, so that an object with old faults can still be scaled or deleted.
     pub fn review(self, object: &Value, old: Option<&Value>, surroundings: &Surroundings) -> Verdict {
         let judge = |object| {
@@ -122,7 +127,7 @@ impl Kind {
 }
 
 /// Such an update is refused, not defaulted, as it could change how servers are replaced without anyone meaning to.
-pub(super) fn drops_strategy(object: &Value, old: &Value) -> bool {
+fn drops_strategy(object: &Value, old: &Value) -> bool {
     let has_strategy = |fleet: &Value| fleet["spec"]["strategy"]["type"].as_str().is_some_and(|kind| !kind.is_empty());
     has_strategy(old) && !has_strategy(object)
 }

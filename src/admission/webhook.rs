@@ -11,7 +11,7 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Kind, Surroundings, Verdict, pod_dry_run, review::drops_strategy};
+use super::{Kind, Surroundings, Verdict, pod_dry_run};
 use crate::{api::Problem, engine::Sender};
 
 /// The name of both webhook configurations.
@@ -54,11 +54,8 @@ fn answer(request: &Request, mut response: Value) -> Json<Value> {
 }
 
 async fn mutate(Json(Review { request }): Json<Review>) -> Json<Value> {
-    // What cannot be read is left for the schema or for validation to refuse.
-    let is_refused = request.old_object.as_ref().is_some_and(|old| drops_strategy(&request.object, old));
-    let defaulted = Kind::named(&request.kind.kind)
-        .filter(|_| !is_refused)
-        .and_then(|kind| kind.with_defaults(&request.object).ok());
+    let defaulted =
+        Kind::named(&request.kind.kind).and_then(|kind| kind.amend(&request.object, request.old_object.as_ref()));
     let patch = json_patch::diff(&request.object, defaulted.as_ref().unwrap_or(&request.object));
     answer(
         &request,

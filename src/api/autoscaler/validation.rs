@@ -17,30 +17,34 @@ impl FleetAutoscaler {
         if self.interval_seconds() < 0 {
             problems.add("spec.sync.fixedInterval.seconds", "must be above 0");
         }
-        problems.nest("spec.policy", check_policy(&self.spec.policy, &[]));
+        problems.nest("spec.policy", check_policy(&self.spec.policy, Place::Top));
         problems
     }
 }
 
-/// What a policy's bounds must be.
+/// Where a policy stands.
 #[derive(Clone, Copy, PartialEq)]
-enum Rules {
-    Consistent,
-    /// Inside a Schedule, where Agones checks nothing and so runs manifests whose bounds overrule their buffer.
-    Runnable,
+enum Place {
+    Top,
+    InChain,
+    /// Agones checks no bounds here, and so runs manifests whose bounds overrule their buffer.
+    InSchedule,
 }
 
-fn check_policy(policy: &Policy, forbidden: &[PolicyKind]) -> Problems {
+fn check_policy(policy: &Policy, place: Place) -> Problems {
     let (kind, mut problems) = (policy.kind, Problems::default());
     let field = kind.as_str().to_lowercase();
-    let rules = if forbidden.contains(&PolicyKind::Schedule) { Rules::Runnable } else { Rules::Consistent };
+    let is_misplaced = matches!(
+        (kind, place),
+        (PolicyKind::Chain, Place::InChain) | (PolicyKind::Chain | PolicyKind::Schedule, Place::InSchedule)
+    );
     let found = match kind {
-        _ if forbidden.contains(&kind) => return problem("type", format!("a {kind} cannot be nested here")).into(),
+        _ if is_misplaced => return problem("type", format!("a {kind} cannot be nested here")).into(),
         PolicyKind::Wasm => return problem("type", "Wasm policies are not supported; use a Webhook policy").into(),
         PolicyKind::Chain => return check_chain(&policy.chain),
-        PolicyKind::Buffer => policy.buffer.as_ref().map(|policy| check_buffer(policy, rules)),
-        PolicyKind::Counter => policy.counter.as_ref().map(|policy| check_capacity(policy, rules)),
-        PolicyKind::List => policy.list.as_ref().map(|policy| check_capacity(policy, rules)),
+        PolicyKind::Buffer => policy.buffer.as_ref().map(|policy| check_buffer(policy, place)),
+        PolicyKind::Counter => policy.counter.as_ref().map(|policy| check_capacity(policy, place)),
+        PolicyKind::List => policy.list.as_ref().map(|policy| check_capacity(policy, place)),
         PolicyKind::Webhook => policy.webhook.as_ref().map(check_webhook),
         PolicyKind::Schedule => policy.schedule.as_deref().map(check_schedule),
     };
@@ -64,43 +68,43 @@ fn check_chain(chain: &[Policy]) -> Problems {
         if !ids.insert(entry.id_at(index)) {
             problems.add(format_args!("chain[{index}].id"), format_args!("{:?} appears twice", entry.id_at(index)));
         }
-        problems.nest(&format!("chain[{index}]"), check_policy(entry, &[PolicyKind::Chain]));
+        problems.nest(&format!("chain[{index}]"), check_policy(entry, Place::InChain));
     }
     problems
 }
 
 fn check_schedule(schedule: &SchedulePolicy) -> Problems {
     let mut problems = schedule.timetable().err().unwrap_or_default();
-    problems.nest("policy", check_policy(&schedule.policy, &[PolicyKind::Schedule, PolicyKind::Chain]));
+    problems.nest("policy", check_policy(&schedule.policy, Place::InSchedule));
     problems
 }
 
-fn check_buffer(policy: &BufferPolicy, rules: Rules) -> Problems {
+fn check_buffer(policy: &BufferPolicy, place: Place) -> Problems {
     let mut problems =
-        check_bounds(&policy.buffer_size, "Replicas", policy.min_replicas.into(), policy.max_replicas.into(), rules);
+        check_bounds(&policy.buffer_size, "Replicas", policy.min_replicas.into(), policy.max_replicas.into(), place);
     if policy.min_replicas > limits::REPLICAS {
         problems.add("minReplicas", format_args!("must be at most {}", limits::REPLICAS));
     }
     problems
 }
 
-fn check_capacity(policy: &CapacityPolicy, rules: Rules) -> Problems {
-    let mut problems = check_bounds(&policy.buffer_size, "Capacity", policy.min_capacity, policy.max_capacity, rules);
+fn check_capacity(policy: &CapacityPolicy, place: Place) -> Problems {
+    let mut problems = check_bounds(&policy.buffer_size, "Capacity", policy.min_capacity, policy.max_capacity, place);
     if policy.key.is_empty() {
         problems.add("key", "is required");
     }
     problems
 }
 
-fn check_bounds(buffer_size: &IntOrString, unit: &str, min: i64, max: i64, rules: Rules) -> Problems {
+fn check_bounds(buffer_size: &IntOrString, unit: &str, min: i64, max: i64, place: Place) -> Problems {
     let (mut problems, min_field, max_field) = (Problems::default(), format!("min{unit}"), format!("max{unit}"));
-    if min > max && rules == Rules::Consistent {
+    if min > max && place != Place::InSchedule {
         problems.add(&min_field, format_args!("is above {max_field}"));
     }
     match Amount::try_from(buffer_size) {
         Err(message) => problems.add("bufferSize", message),
-        Ok(_) if rules == Rules::Runnable && max < 1 => problems.add(max_field, "is required"),
-        Ok(_) if rules == Rules::Runnable => {}
+        Ok(_) if place == Place::InSchedule && max < 1 => problems.add(max_field, "is required"),
+        Ok(_) if place == Place::InSchedule => {}
         Ok(Amount::Count(buffer)) => {
             if max < buffer.into() {
                 problems.add(max_field, "is required, and cannot be below bufferSize");
