@@ -9,6 +9,7 @@ tests! {
     a_typo_or_a_new_rule_keeps_the_last_good_route [own_controller],
     direct_endpoints_are_repaired_and_a_service_keeps_its_mode [own_controller],
     a_deleted_servers_route_does_not_wait_for_the_garbage_collector [own_controller],
+    nor_does_its_http_route_or_middleware [own_controller, gateway],
     a_fight_with_another_writer_ends_in_a_warning [own_controller],
     a_failing_route_does_not_hold_up_the_server [own_controller],
     the_mark_follows_the_games_container_and_not_the_sidecar,
@@ -142,13 +143,33 @@ async fn a_deleted_servers_route_does_not_wait_for_the_garbage_collector(t: &Wor
     allocated(t, "game", Server::simulated()).await?;
     // The collector could come first for the slice, which the pod owns.
     proxy.hold_events(&["endpointslices"]);
-    t.delete("GameServer", "game").await?;
-    t.wait_until_gone("GameServer", "game").await?;
-    let deletions = Vec::from_iter(proxy.requests().into_iter().filter(|request| request.method == Method::DELETE));
-    let mut deleted = Vec::from_iter(deletions.iter().map(ApiRequest::resource));
-    deleted[1..].sort();
-    assert_eq!(deleted, ["pods", "endpointslices", "ingresses", "services"]);
+    assert_eq!(deleted_with(t, &proxy, "game").await?, ["pods", "endpointslices", "ingresses", "services"]);
     Ok(())
+}
+
+async fn nor_does_its_http_route_or_middleware(t: &World) -> Result<()> {
+    let (_controller, proxy) = t.proxied_controller(&[]).await?;
+    let stripped = Server::simulated().path_route(&t.domain).annotation("stadion.dev/strip-path", "true");
+    for (name, server, expected) in [
+        ("ingress", stripped.clone(), &["pods", "ingresses", "middlewares", "services"][..]),
+        ("gateway", stripped.through_gateway(), &["pods", "httproutes", "services"]),
+    ] {
+        t.apply(&server.named(name)).await?;
+        t.wait_for("GameServer", name, |server| server.is_routed()).await?;
+        assert_eq!(deleted_with(t, &proxy, name).await?, expected);
+    }
+    Ok(())
+}
+
+/// Deletes a server, and returns what the controller deleted first, and then the rest by name.
+async fn deleted_with(t: &World, proxy: &ApiProxy, server: &str) -> Result<Vec<String>> {
+    let earlier = proxy.all_requests().len();
+    t.delete("GameServer", server).await?;
+    t.wait_until_gone("GameServer", server).await?;
+    let deletions = proxy.requests_from(earlier).into_iter().filter(|request| request.method == Method::DELETE);
+    let mut deleted = Vec::from_iter(deletions.map(|request| request.resource().to_owned()));
+    deleted[1..].sort();
+    Ok(deleted)
 }
 
 async fn a_fight_with_another_writer_ends_in_a_warning(t: &World) -> Result<()> {

@@ -15,6 +15,7 @@ tests! {
     a_server_whose_write_fails_goes_to_the_next_caller [own_controller],
     a_stale_cache_hides_no_server_and_an_empty_fleet_costs_little [own_controller],
     a_burst_on_a_stale_cache_is_given_every_room [own_controller],
+    a_request_that_is_always_overtaken_gives_up_and_changes_nothing [own_controller],
     overload_is_refused_and_shutdown_finishes_the_rest [own_controller],
 }
 
@@ -126,6 +127,23 @@ async fn a_stale_cache_hides_no_server_and_an_empty_fleet_costs_little(t: &World
     }
     let sent = stale.proxy.requests().len() - earlier;
     assert!(sent as u64 <= 44 + 4 * began.elapsed().as_secs(), "{sent} requests");
+    Ok(())
+}
+
+async fn a_request_that_is_always_overtaken_gives_up_and_changes_nothing(t: &World) -> Result<()> {
+    let replica = Replica::plain(t).await?;
+    let server = ready_servers(t, &game(1), 1).await?.remove(0);
+    replica.spoil_writes(usize::MAX, Fault::Delay(Duration::from_secs(3)));
+    let overtake = async {
+        for write in 1.. {
+            replica.wait_for_writes(write).await?;
+            t.relabel(server.name(), json!({"write": write.to_string()})).await?;
+        }
+        bail!("the writes never ended")
+    };
+    let reply = tokio::select! { reply = replica.ask(json!({})) => reply, failure = overtake => failure }?;
+    assert!(reply.status == 409 && reply.body.contains("kept changing"), "{reply:?}");
+    assert!(t.get("GameServer", server.name()).await?.is_ready());
     Ok(())
 }
 
