@@ -36,6 +36,9 @@ pub struct Plan {
     /// How many namespaces share the fleets.
     #[arg(long, default_value_t = 1)]
     namespaces: usize,
+    /// Give the game this many environment variables, of about 100 bytes each.
+    #[arg(long, default_value_t = 0)]
+    variables: usize,
     /// Use HTTPRoutes. This needs GATEWAY_API_CRDS.
     #[arg(long)]
     gateway: bool,
@@ -101,6 +104,8 @@ pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
     let flags = [format!("--endpoints={}", plan.load.endpoints), format!("--allocator-addrs=127.0.0.1:{port}")];
     let mut controller = start_controller(cluster, &[&flags[0], &flags[1], "--disable-tls"]).await?;
     let mut template = template(simulated::placement(), "game:1");
+    let variables = (0..plan.variables).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("{n:068}")}));
+    template["spec"]["template"]["spec"]["containers"][0]["env"] = variables.collect();
     if plan.gateway {
         let gateway = json!({"octops.io/router-backend": "gateway", "octops.io/gateway-name": GATEWAY, "octops.io/gateway-namespace": GATEWAY});
         json_patch::merge(&mut template["metadata"]["annotations"], &gateway);
@@ -147,6 +152,11 @@ pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
         report_time(&format!("rollout {round}"), began.elapsed());
         report_memory("after it", controller.pid())?;
     }
+    if plan.rollouts > 0 {
+        // Idle connections close after 90 s.
+        tokio::time::sleep(Duration::from_secs(100)).await;
+        report_memory("once idle", controller.pid())?;
+    }
 
     let (route_kind, probe) = (if plan.gateway { "HTTPRoute" } else { "Ingress" }, observer.servers().remove(0));
     report_time("repair of a deleted route", repair(kube, route_kind, &probe, async || Ok(())).await?);
@@ -168,6 +178,10 @@ pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
         observer.until(|census| census.are_routable(2 * total)).await?;
         home(&burst).delete("Fleet", "burst").await?;
     } else {
+        report_time(
+            "an allocation, to the autoscaler's answer",
+            autoscale(&home(&fleets[0]), &fleets[0], &observer).await?,
+        );
         for (requests, clients) in [((total / 25).clamp(1, 40), 1), ((total * 2 / 5).clamp(1, 400), 32)] {
             time_bare_writes(kube, &observer.servers(), requests, clients).await?;
             door.time(&fleets, Ask::Server, requests, clients).await?;
@@ -180,6 +194,28 @@ pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
         report_time("fleets deleted, until no server is left", began.elapsed());
     }
     Ok(())
+}
+
+/// Allocates one server of a Fleet whose buffer is just full, and times it until `replicas` has grown.
+async fn autoscale(kube: &Kube, fleet: &Value, observer: &Observer) -> Result<Duration> {
+    let (name, size) = (text(fleet, "/metadata/name"), &fleet["spec"]["replicas"]);
+    let policy = json!({"type": "Buffer", "buffer": {"bufferSize": size, "maxReplicas": 100_000}});
+    kube.create(&json!({
+        "apiVersion": "autoscaling.agones.dev/v1", "kind": "FleetAutoscaler", "metadata": {"name": name},
+        "spec": {"fleetName": name, "policy": policy},
+    }))
+    .await?;
+    kube.wait_for("FleetAutoscaler", name, |autoscaler| autoscaler["status"]["ableToScale"] == true).await?;
+    let servers = observer.servers();
+    let mut names = servers.iter().filter_map(|key| key.split('/').nth(1));
+    let server = names.find(|server| server.starts_with(&format!("{name}-"))).context("the Fleet is empty")?;
+    kube.patch("GameServer", server, json!({"status": {"state": "Allocated"}})).await?;
+    let began = Instant::now();
+    kube.wait_for("Fleet", name, |fleet| fleet["spec"]["replicas"] != *size).await?;
+    let took = began.elapsed();
+    kube.delete("FleetAutoscaler", name).await?;
+    observer.until(|census| census.are_routable(servers.len() + 1)).await?;
+    Ok(took)
 }
 
 /// Deletes a server's route, does `then`, and times the two until the route is back.

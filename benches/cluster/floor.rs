@@ -1,12 +1,15 @@
 //! The floor: the writes that a routed server cannot do without, sent with no decision between them.
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::{HashMap, HashSet},
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result};
-use futures::{StreamExt, TryStreamExt, stream};
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use stadion_cluster::{Cluster, GATEWAY_DOMAIN, Kube, simulated};
+use stadion_cluster::{Cluster, GATEWAY_DOMAIN, Kube, image, simulated};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
@@ -36,6 +39,42 @@ pub async fn run(cluster: &Cluster, load: &Load) -> Result<()> {
     observer.until(|census| census.are_routable(load.servers)).await?;
     report_time(&format!("0 to {} routable servers", load.servers), began.elapsed());
     report_writes(kube, writes_before, load.servers).await
+}
+
+/// What the node needs to start pods with a host port, whoever asks for them and whatever runs in them.
+pub async fn start_idle_pods(cluster: &Cluster, count: usize) -> Result<()> {
+    ensure!(cluster.layout.containers, "real pods need root on Linux");
+    for (name, has_sidecar) in [("plain", false), ("paired", true)] {
+        let kube = cluster.kube.in_namespace(name);
+        kube.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
+        kube.wait_for("ServiceAccount", "default", |_| true).await?;
+        let sidecar = json!({"name": "sidecar", "image": image::PAUSE, "restartPolicy": "Always"});
+        let pod = |number: usize| {
+            let port = json!({"containerPort": 7654, "hostPort": 7000 + number});
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "idle-"}, "spec": {
+                "terminationGracePeriodSeconds": 0,
+                "automountServiceAccountToken": has_sidecar,
+                "initContainers": Vec::from_iter(has_sidecar.then_some(&sidecar)),
+                "containers": [{"name": "game", "image": image::PAUSE, "ports": [port]}],
+            }})
+        };
+        let (mut changes, mut running, began) = (kube.watch("Pod").await?, HashSet::new(), Instant::now());
+        try_join_all((0..count).map(async |number| kube.create(&pod(number)).await)).await?;
+        while running.len() < count {
+            let (pod, _) = changes.next().await.context("the watch ended")?;
+            running.extend((pod["status"]["phase"] == "Running").then(|| text(&pod, "/metadata/name").to_owned()));
+        }
+        report_time(
+            &format!("0 to {count} idle pods{}", if has_sidecar { " with a sidecar" } else { "" }),
+            began.elapsed(),
+        );
+        for name in &running {
+            kube.delete("Pod", name).await?;
+        }
+        // The node clears up after a pod has left the API.
+        tokio::time::sleep(Duration::from_secs(20)).await;
+    }
+    Ok(())
 }
 
 /// A server and a pod as Stadion makes them, since the size of an object drives the API server's cost.

@@ -36,6 +36,9 @@ enum Scenario {
     Pods {
         #[arg(long, default_value_t = 40)]
         servers: usize,
+        /// The floor: pods that do nothing, with no controller and no route.
+        #[arg(long)]
+        floor: bool,
     },
     /// Run `stadion check` on many files.
     Files {
@@ -44,8 +47,16 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 7] =
-    ["floor", "fleets", "floor --endpoints=direct", "fleets --endpoints=direct", "doors", "pods", "files"];
+const STANDARD: [&str; 8] = [
+    "floor",
+    "fleets",
+    "floor --endpoints=direct",
+    "fleets --endpoints=direct",
+    "doors",
+    "pods --floor",
+    "pods",
+    "files",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -66,7 +77,8 @@ async fn main() -> Result<()> {
         Scenario::Floor(load) => floor::run(&cluster(load.nodes()?).await?, &load).await,
         Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
         Scenario::Doors => allocation::run(&cluster((allocation::SERVERS / 100).try_into()?).await?).await,
-        Scenario::Pods { servers } => pods::run(&cluster(0).await?, servers).await,
+        Scenario::Pods { servers, floor: true } => floor::start_idle_pods(&cluster(0).await?, servers).await,
+        Scenario::Pods { servers, floor: false } => pods::run(&cluster(0).await?, servers).await,
         Scenario::Files { files } => files::run(files),
     }
 }
