@@ -18,7 +18,7 @@ use crate::{
     api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus, GameServer, Meta, OpsState, Timestamp, set_condition},
     engine::{Cluster, Controller, Index, Key, Lane, Pass, Queue, Reconciler, Store},
     fleet::{Fleets, fleet_of},
-    gameserverset::{StatusPace, rest_after_reading},
+    gameserverset::rest_after_reading,
 };
 
 pub fn controller(
@@ -74,12 +74,12 @@ impl Reconciler<FleetAutoscaler> for Autoscale {
         let problems = pass.validate();
         if !problems.is_empty() {
             pass.memory.remove::<Clock>();
-            report_failure(pass, "Invalid", problems.to_string());
+            self.report_failure(pass, "Invalid", problems.to_string());
             return Ok(());
         }
         let Some(fleet) = self.fleets.store.get(&target_of(pass)).filter(|fleet| !fleet.is_terminating()) else {
             pass.memory.remove::<Clock>();
-            report_failure(pass, "FailedGetFleet", format!("there is no Fleet {}", pass.spec.fleet_name));
+            self.report_failure(pass, "FailedGetFleet", format!("there is no Fleet {}", pass.spec.fleet_name));
             return Ok(());
         };
         let generation = pass.metadata.generation;
@@ -149,12 +149,12 @@ impl Autoscale {
         };
         match verdict {
             Verdict::Waiting => {}
-            Verdict::Inactive if failures.is_empty() => report(pass, able, "Inactive", "no schedule is active"),
-            Verdict::Inactive => report_failure(pass, "PolicyFailed", failures),
+            Verdict::Inactive if failures.is_empty() => self.report(pass, able, "Inactive", "no schedule is active"),
+            Verdict::Inactive => self.report_failure(pass, "PolicyFailed", failures),
             Verdict::Decided(Decision { target, policy, .. }) => {
                 let status =
                     FleetAutoscalerStatus { scaling_limited: target.is_limited, last_applied_policy: policy, ..able };
-                report(pass, status, if failures.is_empty() { "PolicyApplied" } else { "FellBack" }, &failures);
+                self.report(pass, status, if failures.is_empty() { "PolicyApplied" } else { "FellBack" }, &failures);
                 if !failures.is_empty() {
                     pass.warn("PolicyFailed", failures);
                 }
@@ -162,20 +162,28 @@ impl Autoscale {
         }
         Ok(())
     }
-}
 
-fn report_failure(pass: &mut Pass<FleetAutoscaler>, reason: &'static str, message: String) {
-    report(pass, FleetAutoscalerStatus::default(), reason, &message);
-    pass.warn(reason, message);
-}
+    fn report_failure(&self, pass: &mut Pass<FleetAutoscaler>, reason: &'static str, message: String) {
+        self.report(pass, FleetAutoscalerStatus::default(), reason, &message);
+        pass.warn(reason, message);
+    }
 
-fn report(pass: &mut Pass<FleetAutoscaler>, mut status: FleetAutoscalerStatus, reason: &str, message: &str) {
-    let last_scale = pass.memory.get().map(|LastScale(time)| time);
-    status.last_scale_time = last_scale.or(pass.status.last_scale_time.as_ref()).cloned();
-    status.observed_generation = pass.metadata.generation.unwrap_or_default();
-    status.conditions = pass.status.conditions.clone();
-    set_condition(&mut status.conditions, status.observed_generation, "Ready", status.able_to_scale, reason, message);
-    if status != pass.status && StatusPace::allows(pass, status.current_replicas as usize) {
-        pass.edit().status = status;
+    fn report(&self, pass: &mut Pass<FleetAutoscaler>, mut status: FleetAutoscalerStatus, reason: &str, message: &str) {
+        let last_scale = pass.memory.get().map(|LastScale(time)| time);
+        status.last_scale_time = last_scale.or(pass.status.last_scale_time.as_ref()).cloned();
+        status.observed_generation = pass.metadata.generation.unwrap_or_default();
+        status.conditions = pass.status.conditions.clone();
+        set_condition(
+            &mut status.conditions,
+            status.observed_generation,
+            "Ready",
+            status.able_to_scale,
+            reason,
+            message,
+        );
+        let (observed, servers) = (pass.status.observed_generation, status.current_replicas as usize);
+        if status != pass.status && self.fleets.sets.status_pace.allows(pass, observed, servers) {
+            pass.edit().status = status;
+        }
     }
 }

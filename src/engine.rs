@@ -5,6 +5,7 @@
 //!            ^------------------------ replies to our own writes -------------------------------'
 //! ```
 
+mod budget;
 mod cache;
 pub mod certificate;
 pub mod client;
@@ -27,6 +28,7 @@ mod store;
 pub mod traffic;
 mod watch;
 
+pub use budget::Budget;
 pub use client::{ApiError, Sender};
 pub use cluster::Cluster;
 pub use controller::{Controller, Reconciler, Running};

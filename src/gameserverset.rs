@@ -4,6 +4,7 @@ mod cordons;
 mod crash_loop;
 mod order;
 mod overflow;
+mod pace;
 mod plan;
 mod scale;
 mod status;
@@ -13,8 +14,9 @@ use std::{sync::Arc, time::Duration};
 
 use cordons::Cordons;
 pub use order::{RemovalOrder, Role};
+use pace::StatusPace;
 pub use plan::{Plan, plan};
-pub use status::{StatusPace, summarize};
+pub use status::summarize;
 
 use crate::{
     api::{GameServer, GameServerSet, Meta, Summary, keys},
@@ -41,7 +43,9 @@ pub struct Sets {
     pub store: Store<GameServerSet>,
     pub queue: Queue,
     pub lifecycle: Arc<Lifecycle>,
+    pub status_pace: StatusPace,
     servers_by_owner: Index<GameServer>,
+    members: Index<GameServer>,
     cordons: Cordons,
     options: Options,
 }
@@ -49,6 +53,9 @@ pub struct Sets {
 impl Sets {
     pub fn new(cluster: &mut Cluster, lifecycle: Arc<Lifecycle>, options: Options) -> Arc<Self> {
         let servers_by_owner = Index::by_controller(&lifecycle.servers);
+        let members = Index::new(&lifecycle.servers, |server| {
+            Some(membership(&server.controller()?.uid, server.namespace(), server.label(keys::SET)?))
+        });
         let store: Store<GameServerSet> =
             cluster.store(Watch { writes: &["create", "patch", "delete"], ..Default::default() });
         let sets = store.clone();
@@ -59,7 +66,16 @@ impl Sets {
         let (sets, all) = (store.clone(), queue.clone());
         let cordons =
             Cordons::new(&lifecycle.nodes, move || sets.all().iter().for_each(|set| all.add(Key::of(&**set))));
-        Arc::new(Self { store, queue, lifecycle, servers_by_owner, cordons, options })
+        Arc::new(Self {
+            store,
+            queue,
+            lifecycle,
+            status_pace: StatusPace::default(),
+            servers_by_owner,
+            members,
+            cordons,
+            options,
+        })
     }
 
     /// `first` opens each pass.
@@ -84,18 +100,21 @@ impl Sets {
         Box::new(RemoveOrphan::new(&self.lifecycle.servers, &self.servers_by_owner, &self.store, server_queue))
     }
 
-    /// The set's servers, those being deleted included. Membership takes both the owner reference and the label.
+    /// The set's servers, those being deleted included.
     pub fn members(&self, set: &GameServerSet) -> Vec<Arc<GameServer>> {
-        let mut members = self.servers_by_owner.get(set.uid());
-        members.retain(|server| server.namespace() == set.namespace() && server.label(keys::SET) == Some(set.name()));
-        members
+        self.members.get(&membership(set.uid(), set.namespace(), set.name()))
     }
 
     /// Whether the set can be deleted with no loss: it has finished scaling to zero, and owns nothing.
     pub fn is_spent(&self, set: &GameServerSet) -> bool {
         let has_acted = set.metadata.generation == Some(set.status.summary.observed_generation);
-        set.spec.replicas == 0 && has_acted && self.servers_by_owner.get(set.uid()).is_empty()
+        set.spec.replicas == 0 && has_acted && !self.servers_by_owner.has(set.uid())
     }
+}
+
+/// Membership takes both the owner reference and the label.
+fn membership(uid: &str, namespace: &str, set: &str) -> String {
+    format!("{uid} {namespace}/{set}")
 }
 
 /// Each server's every change queues its owners. A larger owner reads them in larger helpings, which keeps the work

@@ -137,9 +137,5 @@ fn status_of(server: &GameServer) -> Value {
 }
 
 fn failure(code: StatusCode, reason: &str, message: &str) -> Response {
-    let status = json!({
-        "apiVersion": "v1", "kind": "Status", "status": "Failure",
-        "code": code.as_u16(), "reason": reason, "message": message,
-    });
-    (code, Json(status)).into_response()
+    (code, Json(api::failure_status(code.as_u16(), reason, message))).into_response()
 }

@@ -6,12 +6,12 @@ use http::Method;
 use kube::Resource;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::{sync::RwLock, time::Instant};
+use tokio::sync::RwLock;
 
 use super::{request::Request, selector::Selector};
 use crate::{
     api::{GameServer, keys},
-    engine::{ApiError, Key, Sender, Store},
+    engine::{ApiError, Budget, Key, Sender, Store},
 };
 
 /// A burst of lists, and then one for each interval, so that a fleet that stays empty costs little.
@@ -22,7 +22,7 @@ const LONGEST_LIST: usize = 20;
 pub struct Recheck {
     servers: Store<GameServer>,
     sender: Sender,
-    refilled_at: Mutex<Instant>,
+    lists: Mutex<Budget>,
     /// Shared by the requests that are listing.
     listing: RwLock<()>,
 }
@@ -34,12 +34,13 @@ struct Page {
 
 impl Recheck {
     pub fn new(servers: Store<GameServer>, sender: Sender) -> Self {
-        Self { servers, sender, refilled_at: Mutex::new(Instant::now()), listing: RwLock::default() }
+        Self { servers, sender, lists: Mutex::new(Budget::new(BURST, INTERVAL)), listing: RwLock::default() }
     }
 
     /// Returns whether it found a server for the request, which is then in the cache.
     pub async fn finds_any(&self, request: &Request) -> bool {
-        if !self.may_list(request.selectors.len()) {
+        // All of a request's lists or none, or a burst would spend them all on its first selector.
+        if !self.lists.lock().take(request.selectors.len() as u32) {
             // What the lists under way find will be in the cache for this request too.
             drop(self.listing.write().await);
             return false;
@@ -52,16 +53,6 @@ impl Recheck {
             }
         }
         false
-    }
-
-    /// All of a request's lists or none, or a burst would spend them all on its first selector.
-    fn may_list(&self, lists: usize) -> bool {
-        let (mut refilled_at, now) = (self.refilled_at.lock(), Instant::now());
-        let is_allowed = *refilled_at < now + INTERVAL * BURST;
-        if is_allowed {
-            *refilled_at = now.max(*refilled_at) + INTERVAL * lists as u32;
-        }
-        is_allowed
     }
 
     async fn find(&self, namespace: &str, selector: &Selector) -> Result<bool, ApiError> {

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::OwnerReference, jiff::Timestamp};
-use kube::Resource;
+use k8s_openapi::{
+    apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, OwnerReference, Time},
+    jiff::Timestamp,
+};
+use kube::{Resource, core::ObjectMeta};
+use serde::Deserialize;
 
 pub type StringMap = BTreeMap<String, String>;
 
@@ -39,6 +43,29 @@ macro_rules! resource {
     };
 }
 pub(crate) use resource;
+
+/// Reads metadata without its `managedFields`, which can be half of an object.
+#[derive(Deserialize)]
+#[serde(remote = "ObjectMeta", rename_all = "camelCase")]
+pub struct LeanMeta {
+    name: Option<String>,
+    generate_name: Option<String>,
+    namespace: Option<String>,
+    uid: Option<String>,
+    resource_version: Option<String>,
+    generation: Option<i64>,
+    creation_timestamp: Option<Time>,
+    deletion_timestamp: Option<Time>,
+    deletion_grace_period_seconds: Option<i64>,
+    labels: Option<StringMap>,
+    annotations: Option<StringMap>,
+    owner_references: Option<Vec<OwnerReference>>,
+    finalizers: Option<Vec<String>>,
+    #[serde(skip)]
+    managed_fields: Option<Vec<ManagedFieldsEntry>>,
+    #[serde(skip)]
+    self_link: Option<String>,
+}
 
 pub trait Meta: Resource<DynamicType = ()> {
     fn name(&self) -> &str {

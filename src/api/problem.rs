@@ -83,11 +83,9 @@ impl Problems {
     pub fn as_status(&self, group: &str, kind: &str, metadata: &Value) -> Value {
         let name = metadata["name"].as_str().unwrap_or_default();
         let causes = Vec::from_iter(self.0.iter().map(Problem::as_cause));
-        serde_json::json!({
-            "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 422, "reason": "Invalid",
-            "message": format!("{kind}.{group} {name:?} is invalid: {self}"),
-            "details": {"name": name, "group": group, "kind": kind, "causes": causes},
-        })
+        let mut status = failure_status(422, "Invalid", &format!("{kind}.{group} {name:?} is invalid: {self}"));
+        status["details"] = serde_json::json!({"name": name, "group": group, "kind": kind, "causes": causes});
+        status
     }
 
     pub fn is_empty(&self) -> bool {
@@ -105,6 +103,13 @@ impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.0.iter().map(Problem::to_string).collect::<Vec<_>>().join("; "))
     }
+}
+
+/// The body with which Kubernetes refuses a request.
+pub fn failure_status(code: u16, reason: &str, message: &str) -> Value {
+    serde_json::json!({
+        "apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": message,
+    })
 }
 
 /// Reads what a user wrote, naming the field that does not fit.

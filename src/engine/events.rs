@@ -6,10 +6,10 @@ use http::Method;
 use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::Time};
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::sync::mpsc;
 use tracing::{debug, warn};
 
-use super::{ApiError, Sender, retry::Backoff};
+use super::{ApiError, Budget, Sender, retry::Backoff};
 use crate::api::{Timestamp, names};
 
 /// Each namespace may send a burst of Normal Events, and then one for each interval. The rest are dropped.
@@ -31,8 +31,8 @@ struct Event {
 pub struct Events {
     normal: mpsc::Sender<Event>,
     warnings: mpsc::Sender<Event>,
-    /// When each namespace will have its whole burst again.
-    refilled_at: Arc<Mutex<HashMap<String, Instant>>>,
+    /// By namespace, those that are not full.
+    budgets: Arc<Mutex<HashMap<Option<String>, Budget>>>,
 }
 
 impl Events {
@@ -54,15 +54,14 @@ impl Events {
             };
             tokio::join!(send_normal, send_warnings);
         };
-        (Self { normal, warnings, refilled_at: Arc::default() }, publisher)
+        (Self { normal, warnings, budgets: Arc::default() }, publisher)
     }
 
     pub fn note(&self, about: ObjectReference, reason: &'static str, message: String) {
-        let (mut refilled_at, now) = (self.refilled_at.lock(), Instant::now());
-        refilled_at.retain(|_, moment| *moment > now);
-        let moment = refilled_at.entry(about.namespace.clone().unwrap_or_default()).or_insert(now);
-        if *moment < now + NORMAL_INTERVAL * NORMAL_BURST {
-            *moment += NORMAL_INTERVAL;
+        let mut budgets = self.budgets.lock();
+        budgets.retain(|_, budget| !budget.is_full());
+        if budgets.entry(about.namespace.clone()).or_insert_with(|| Budget::new(NORMAL_BURST, NORMAL_INTERVAL)).take(1)
+        {
             let _dropped_if_full = self.normal.try_send(Event { about, reason, message, time: Timestamp::now() });
         }
     }

@@ -41,13 +41,17 @@ impl<K: Object> Index<K> {
     }
 
     pub fn has(&self, term: &str) -> bool {
-        self.0.read().range((term.into(), Key::default())..).next().is_some_and(|((found, _), _)| **found == *term)
+        filed_under(&self.0.read(), term).next().is_some()
     }
 
     /// In order of namespace and name.
     pub fn get(&self, term: &str) -> Vec<Arc<K>> {
-        let entries = self.0.read();
-        let filed = entries.range((term.into(), Key::default())..).take_while(|((found, _), _)| **found == *term);
-        filed.map(|(_, object)| object.clone()).collect()
+        filed_under(&self.0.read(), term).cloned().collect()
     }
+}
+
+fn filed_under<'a, K>(entries: &'a Entries<K>, term: &str) -> impl Iterator<Item = &'a Arc<K>> + use<'a, K> {
+    // The very next term in order ends the range, so no entry inside it needs comparing.
+    let (first, beyond) = (term.into(), format!("{term}\0").into());
+    entries.range((first, Key::default())..(beyond, Key::default())).map(|(_, object)| object)
 }

@@ -6,7 +6,7 @@ use super::{Fleets, Survey, allocations::Tally, resize::Obstacle};
 use crate::{
     api::{Fleet, FleetStatus, Meta, Summary, keys},
     engine::{Pass, Reconciler},
-    gameserverset::{StatusPace, rest_after_reading, summarize},
+    gameserverset::{rest_after_reading, summarize},
 };
 
 pub struct ReportStatus(pub Arc<Fleets>);
@@ -23,7 +23,9 @@ impl Reconciler<Fleet> for ReportStatus {
         let status = status_of(&fleet, &survey, tally, pass.findings.get());
         let servers = status.summary.replicas as usize;
         pass.rest(rest_after_reading(servers));
-        if status != fleet.status && StatusPace::allows(pass, servers) {
+        if status != fleet.status
+            && self.0.sets.status_pace.allows(pass, fleet.status.summary.observed_generation, servers)
+        {
             pass.edit().status = status;
         }
         Ok(())

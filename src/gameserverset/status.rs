@@ -1,7 +1,6 @@
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
-use tokio::time::Instant;
 
 use super::{
     Sets,
@@ -50,26 +49,6 @@ pub fn summarize<'a>(template: &GameServerSpec, servers: impl IntoIterator<Item 
     summary
 }
 
-/// Keeps status writes few while counts change fast. The first change after a lull is written at once.
-#[derive(Clone)]
-pub struct StatusPace {
-    next_write: Instant,
-}
-
-impl StatusPace {
-    /// Whether to write now. If not, there will be a pass when it is time.
-    pub fn allows<K: Clone + PartialEq>(pass: &mut Pass<K>, servers: usize) -> bool {
-        let now = Instant::now();
-        if let Some(wait) = pass.memory.get::<Self>().and_then(|pace| pace.next_write.checked_duration_since(now)) {
-            pass.wake_in(wait);
-            return false;
-        }
-        let gap = Duration::from_millis(250 + 10 * servers as u64).min(Duration::from_secs(2));
-        pass.memory.insert(Self { next_write: now + gap });
-        true
-    }
-}
-
 pub struct ReportStatus(pub Arc<Sets>);
 
 #[async_trait]
@@ -80,7 +59,7 @@ impl Reconciler<GameServerSet> for ReportStatus {
 
     async fn reconcile(&self, pass: &mut Pass<GameServerSet>) -> anyhow::Result<()> {
         let members = self.0.members(pass);
-        if StatusPace::allows(pass, members.len()) {
+        if self.0.status_pace.allows(pass, pass.status.summary.observed_generation, members.len()) {
             pass.edit().status = status_of(pass, &members);
         }
         Ok(())

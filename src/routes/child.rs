@@ -4,11 +4,11 @@ use std::{borrow::Cow, marker::PhantomData, sync::Arc};
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::core::ObjectMeta;
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::{
-    api::{Meta, RawJson, keys},
+    api::{LeanMeta, Meta, RawJson, keys},
     engine::{Cluster, Index, Need, Store, Watch},
 };
 
@@ -35,11 +35,16 @@ impl<Kind> Child<Kind> {
 
 impl<'de, Kind> Deserialize<'de> for Child<Kind> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut fields = Map::deserialize(deserializer)?;
-        let metadata =
-            ObjectMeta::deserialize(fields.remove("metadata").unwrap_or_default()).map_err(D::Error::custom)?;
-        fields.retain(|name, _| name != "apiVersion" && name != "kind");
-        Ok(Self { metadata, body: Value::Object(fields).into(), kind: PhantomData })
+        #[derive(Deserialize)]
+        struct Parts {
+            #[serde(with = "LeanMeta")]
+            metadata: ObjectMeta,
+            #[serde(flatten)]
+            body: Map<String, Value>,
+        }
+        let Parts { metadata, mut body } = Parts::deserialize(deserializer)?;
+        body.retain(|name, _| name != "apiVersion" && name != "kind");
+        Ok(Self { metadata, body: Value::Object(body).into(), kind: PhantomData })
     }
 }
 

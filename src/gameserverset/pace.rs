@@ -1,0 +1,86 @@
+//! Keeps status writes few while counts change fast, so that they do not slow the allocations that they report.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    api::Meta,
+    engine::{Budget, Pass},
+};
+
+const SHARED_BURST: u32 = 20;
+const SHARED_INTERVAL: Duration = Duration::from_millis(50);
+/// However many others wait.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
+
+/// Shared by all sets, Fleets and autoscalers. The first change after a lull is written at once.
+pub struct StatusPace(Mutex<Budget>);
+
+/// When one object may next write.
+#[derive(Clone)]
+struct Turn {
+    /// The end of the gap after its last write.
+    own: Instant,
+    /// Its place among the others, once it has taken one.
+    shared: Option<Instant>,
+}
+
+impl Default for StatusPace {
+    fn default() -> Self {
+        Self(Mutex::new(Budget::new(SHARED_BURST, SHARED_INTERVAL)))
+    }
+}
+
+impl StatusPace {
+    /// Whether to write now. If not, there will be a pass when it is time. `observed` is the generation in the stored
+    /// status: someone waits for the answer to an edit, so that does not wait for other objects.
+    pub fn allows<K: Meta + Clone + PartialEq>(&self, pass: &mut Pass<K>, observed: i64, servers: usize) -> bool {
+        let (now, is_answer) = (Instant::now(), pass.meta().generation != Some(observed));
+        let turn = pass.memory.get_or_insert(Turn { own: now, shared: None });
+        let book = || now + self.0.lock().book(1, LONGEST_WAIT).unwrap_or(LONGEST_WAIT);
+        let due = if turn.own > now || is_answer { turn.own } else { *turn.shared.get_or_insert_with(book) };
+        if due > now {
+            pass.wake_in(due - now);
+            return false;
+        }
+        let gap = Duration::from_millis(250 + 10 * servers as u64).min(Duration::from_secs(2));
+        *turn = Turn { own: now + gap, shared: None };
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+    use crate::api::{GameServer, fixtures::server};
+
+    fn pass() -> Pass<GameServer> {
+        let mut object = server("a");
+        object.metadata.generation = Some(2);
+        Pass::new(object.into(), Default::default())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_object_writes_at_once_and_then_after_a_gap() {
+        let (pace, mut pass) = (StatusPace::default(), pass());
+        for (lull, is_allowed) in [(0, true), (1999, false), (1, true)] {
+            advance(Duration::from_millis(lull)).await;
+            assert_eq!(pace.allows(&mut pass, 2, 1000), is_allowed);
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crowd_takes_turns_for_a_bounded_time_and_an_edit_is_answered_first() {
+        let (pace, mut waiting) = (StatusPace::default(), Vec::from_iter((0..1000).map(|_| pass())));
+        for (lull, left) in [(0, 980), (1, 960), (8, 800), (1, 0)] {
+            advance(Duration::from_secs(lull)).await;
+            waiting.retain_mut(|pass| !pace.allows(pass, 2, 10));
+            assert_eq!(waiting.len(), left);
+            assert!(pace.allows(&mut pass(), 1, 10));
+        }
+    }
+}
