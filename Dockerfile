@@ -1,9 +1,8 @@
-# Alpine's Rust links statically, so the image needs nothing but the binary.
-FROM rust:1.95-alpine AS build
-RUN apk add --no-cache musl-dev
+FROM rust:1.95 AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --package stadion --bin stadion
+# Linked statically, so the image needs nothing but the binary.
+RUN cargo rustc --release --locked --package stadion --bin stadion -- -C target-feature=+crt-static
 
 FROM scratch
 COPY --from=build /source/target/release/stadion /stadion
