@@ -14,7 +14,7 @@ use std::{sync::Arc, time::Duration};
 
 use cordons::Cordons;
 pub use order::{RemovalOrder, Role};
-use pace::StatusPace;
+pub use pace::StatusPace;
 pub use plan::{Plan, plan};
 pub use status::summarize;
 

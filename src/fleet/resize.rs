@@ -52,7 +52,8 @@ impl Reconciler<Fleet> for Resize {
         let rollout = Rollout {
             replicas: pass.spec.replicas,
             bounds: pass.spec.strategy.bounds(),
-            active: active.as_ref().map(Generation::standing).unwrap_or_default(),
+            // With no old set, the answer is `replicas` however the servers stand.
+            active: active.as_ref().filter(|_| !old.is_empty()).map(Generation::standing).unwrap_or_default(),
             lacks_room: failure.is_some_and(|(reason, _)| LACK_OF_ROOM.contains(&reason)),
             old: &standings,
         };

@@ -6,7 +6,7 @@ use super::{Fleets, Survey, allocations::Tally, resize::Obstacle};
 use crate::{
     api::{Fleet, FleetStatus, Meta, Summary, keys},
     engine::{Pass, Reconciler},
-    gameserverset::{rest_after_reading, summarize},
+    gameserverset::{StatusPace, rest_after_reading, summarize},
 };
 
 pub struct ReportStatus(pub Arc<Fleets>);
@@ -19,14 +19,17 @@ impl Reconciler<Fleet> for ReportStatus {
 
     async fn reconcile(&self, pass: &mut Pass<Fleet>) -> anyhow::Result<()> {
         let fleet = pass.stored().clone();
-        let (survey, tally) = (self.0.survey(&fleet), self.0.tallies.of(pass, || self.0.servers(&fleet)));
-        let status = status_of(&fleet, &survey, tally, pass.findings.get());
-        let servers = status.summary.replicas as usize;
+        let status = |pass: &mut Pass<Fleet>| {
+            let tally = self.0.tallies.of(pass, || self.0.servers(&fleet));
+            status_of(&fleet, &self.0.survey(&fleet), tally, pass.findings.get())
+        };
+        let Summary { observed_generation, replicas, .. } = fleet.status.summary;
+        let servers = usize::try_from(replicas).unwrap_or_default();
         pass.rest(rest_after_reading(servers));
-        if status != fleet.status
-            && self.0.sets.status_pace.allows(pass, fleet.status.summary.observed_generation, servers)
+        if (StatusPace::is_too_soon(pass) || status(pass) != fleet.status)
+            && self.0.sets.status_pace.allows(pass, observed_generation, servers)
         {
-            pass.edit().status = status;
+            pass.edit().status = status(pass);
         }
         Ok(())
     }

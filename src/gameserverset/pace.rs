@@ -34,6 +34,11 @@ impl Default for StatusPace {
 }
 
 impl StatusPace {
+    /// Whether [`Self::allows`] is sure to say no, so that reading every server for a new status would be in vain.
+    pub fn is_too_soon<K>(pass: &Pass<K>) -> bool {
+        pass.memory.get::<Turn>().is_some_and(|turn| turn.own > Instant::now())
+    }
+
     /// Whether to write now. If not, there will be a pass when it is time. `observed` is the generation in the stored
     /// status: someone waits for the answer to an edit, so that does not wait for other objects.
     pub fn allows<K: Meta + Clone + PartialEq>(&self, pass: &mut Pass<K>, observed: i64, servers: usize) -> bool {
@@ -69,6 +74,7 @@ mod tests {
         let (pace, mut pass) = (StatusPace::default(), pass());
         for (lull, is_allowed) in [(0, true), (1999, false), (1, true)] {
             advance(Duration::from_millis(lull)).await;
+            assert_eq!(StatusPace::is_too_soon(&pass), !is_allowed);
             assert_eq!(pace.allows(&mut pass, 2, 1000), is_allowed);
         }
     }

@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use async_trait::async_trait;
 
 use super::{
-    Sets,
+    Sets, StatusPace,
     crash_loop::{CrashLoop, cause_of_failure},
     scale::Obstacle,
     stuck::NeverReady,
@@ -54,7 +54,7 @@ pub struct ReportStatus(pub Arc<Sets>);
 #[async_trait]
 impl Reconciler<GameServerSet> for ReportStatus {
     fn must_reconcile(&self, pass: &Pass<GameServerSet>) -> bool {
-        status_of(pass, &self.0.members(pass)) != pass.status
+        StatusPace::is_too_soon(pass) || status_of(pass, &self.0.members(pass)) != pass.status
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServerSet>) -> anyhow::Result<()> {
