@@ -11,6 +11,8 @@ use super::{Meta, PodTemplate, is_default, keys, limits, null_as_default, resour
 
 pub const GROUP: &str = "agones.dev";
 pub const DEFAULT_RANGE: &str = "default";
+/// The type, in `status.addresses`, of the pod's own.
+pub const POD_IP: &str = "PodIP";
 pub const DEFAULT_GRPC_PORT: u16 = 9357;
 pub const DEFAULT_HTTP_PORT: u16 = 9358;
 
@@ -331,6 +333,13 @@ impl GameServer {
 
     pub fn wants_route(&self) -> bool {
         self.annotation(keys::INGRESS_MODE).is_some()
+    }
+
+    /// Whether an allocation would return every address. A routed server is not allocated before its mark, which brings
+    /// the pod's IP.
+    pub fn may_become_ready(&self) -> bool {
+        let has_pod_ip = self.status.addresses.iter().any(|address| address.kind == POD_IP);
+        !self.status.address.is_empty() && (has_pod_ip || self.wants_route() || self.dev_address().is_some())
     }
 
     pub fn is_routable(&self) -> bool {

@@ -6,11 +6,9 @@ use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
-    api::{self, GameServer, Meta, Node, Pod, State, StatusPort, keys},
+    api::{self, GameServer, Meta, Node, POD_IP, Pod, State, StatusPort, keys},
     engine::{Key, Pass, Reconciler},
 };
-
-const POD_IP: &str = "PodIP";
 
 pub struct Address(pub Arc<Lifecycle>);
 
@@ -91,13 +89,13 @@ pub fn status_ports(server: &GameServer) -> Vec<StatusPort> {
     server.spec.ports.iter().map(|port| StatusPort { name: port.name.clone(), port: port.public_number() }).collect()
 }
 
-/// Answers RequestReady, once the server has an address.
+/// Answers RequestReady, once the server has its addresses.
 pub struct ConfirmReady;
 
 #[async_trait]
 impl Reconciler<GameServer> for ConfirmReady {
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        pass.is_live() && pass.state() == State::RequestReady && !pass.status.address.is_empty()
+        pass.is_live() && pass.state() == State::RequestReady && pass.may_become_ready()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {

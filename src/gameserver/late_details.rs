@@ -38,7 +38,7 @@ impl Reconciler<GameServer> for LateDetails {
         if pass.state() == State::Creating && is_due(pass) {
             pass.edit().status.state = State::Starting;
         }
-        if lacks_pod_ips(pass, &pod) && (pass.is_allocatable() || is_due(pass)) {
+        if lacks_pod_ips(pass, &pod) && (!pass.wants_route() || pass.is_allocatable() || is_due(pass)) {
             record_pod_ips(pass.edit(), &pod);
         }
         Ok(())

@@ -98,10 +98,10 @@ impl Transition {
         server.status.reserved_until = None;
         server.status.state = match self {
             Self::Ready { .. } | Self::FirstReady | Self::Expire { .. } => {
-                if server.status.address.is_empty() {
-                    State::RequestReady
-                } else {
+                if server.may_become_ready() {
                     State::Ready
+                } else {
+                    State::RequestReady
                 }
             }
             Self::Reserve { until, .. } => {

@@ -19,6 +19,7 @@ tests! {
     a_namespace_gets_its_account_binding_and_budget_back,
     a_refused_pod_puts_the_server_in_error,
     managed_fields_are_dropped_only_where_they_name_nobody_else,
+    a_server_is_not_ready_before_its_pods_ip_is_known [own_controller],
     a_stale_cache_does_not_fail_an_allocated_server [own_controller],
     an_invalid_server_goes_to_error_and_says_why [own_controller],
     an_unreadable_server_affects_no_other [own_controller],
@@ -76,6 +77,21 @@ async fn request_ready_before_the_pod_has_a_node_waits_for_the_address(t: &World
     t.set_state("game", "RequestReady").await?;
     t.patch("Pod", "game", json!({"spec": {"schedulingGates": null}})).await?;
     assert!(t.wait_for_state("game", "Ready").await?.text("/status/address").starts_with("192.0.2."));
+    Ok(())
+}
+
+async fn a_server_is_not_ready_before_its_pods_ip_is_known(t: &World) -> Result<()> {
+    let (_controller, proxy) = t.proxied_controller(&[]).await?;
+    t.apply(&Server::simulated().behaving(&["--never-start"]).set("arena", 1)).await?;
+    let name = t.wait_for_servers(1, |server| server.state() == "Scheduled").await?[0].name().to_owned();
+    t.set_state(&name, "RequestReady").await?;
+    proxy.settled().await?;
+    assert_eq!(t.get("GameServer", &name).await?.state(), "RequestReady");
+
+    let address = json!({"podIP": "198.18.9.9", "podIPs": [{"ip": "198.18.9.9"}]});
+    t.patch("Pod", &format!("{name}/status"), json!({"status": address})).await?;
+    let server = t.wait_for_state(&name, "Ready").await?;
+    assert_eq!(server["status"]["addresses"][1], json!({"type": "PodIP", "address": "198.18.9.9"}));
     Ok(())
 }
 

@@ -18,7 +18,7 @@ struct World {
 
 impl World {
     fn new(state: State) -> Self {
-        let status = json!({"state": state, "address": "node", "counters": {"rooms": {"capacity": 1_000_000}}});
+        let status = json!({"state": state, "address": "node", "addresses": [{"type": "PodIP"}], "counters": {"rooms": {"capacity": 1_000_000}}});
         let server = server_with("a", json!({"metadata": {"resourceVersion": "1"}, "status": status}));
         let mut world = Self { server, ledger: Ledger::default() };
         world.read();

@@ -55,6 +55,7 @@ impl Sidecar {
         let status = json!({
             "state": "Scheduled",
             "address": "192.0.2.1",
+            "addresses": [{"type": "PodIP", "address": "198.18.0.1"}],
             "counters": {"rooms": {"count": 0, "capacity": 100_000}},
             "lists": {"players": {"capacity": 1000}},
         });

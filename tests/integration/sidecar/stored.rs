@@ -8,6 +8,7 @@ use crate::support::prelude::*;
 tests! {
     each_state_call_is_one_write_and_idling_costs_none [own_controller],
     ready_before_the_address_is_only_requested [own_controller],
+    so_is_ready_before_the_pods_ip [own_controller],
     a_lost_reply_repeats_nothing [own_controller],
     calls_outlast_an_absent_api_server_and_sigterm [own_controller],
     a_burst_is_merged_and_loses_nothing_to_other_writers [own_controller],
@@ -47,7 +48,15 @@ async fn each_state_call_is_one_write_and_idling_costs_none(t: &World) -> Result
 }
 
 async fn ready_before_the_address_is_only_requested(t: &World) -> Result<()> {
-    let (sidecar, _proxy) = Sidecar::for_server(t, json!({"status": {"address": null}}), &[]).await?;
+    ready_is_only_requested_without(t, "address").await
+}
+
+async fn so_is_ready_before_the_pods_ip(t: &World) -> Result<()> {
+    ready_is_only_requested_without(t, "addresses").await
+}
+
+async fn ready_is_only_requested_without(t: &World, field: &str) -> Result<()> {
+    let (sidecar, _proxy) = Sidecar::for_server(t, json!({"status": {field: null}}), &[]).await?;
     sidecar.post("/ready").await?;
     t.wait_for_state(NAME, "RequestReady").await.map(drop)
 }
