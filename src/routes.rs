@@ -1,50 +1,71 @@
 //! Gives each annotated GameServer a Service and an Ingress or HTTPRoute, and marks it once players can get through.
 //!
 //! ```text
-//! annotations -> Plan -> Service -> endpoints -> middleware -> Ingress | HTTPRoute -> readiness
+//! survey: facts -> decide -> steps   -> a keeper for each of Service, EndpointSlice, Middleware, Ingress, HTTPRoute
+//!           ^             -> verdict -> readiness: the mark, and the reason that everything else reads
+//!           '-- probe <---- question
 //! ```
 
 mod annotations;
+mod backend;
+mod certificate;
 mod child;
+mod claim;
 mod claims;
 mod class;
 mod damper;
+mod decide;
 mod endpoints;
+mod facts;
+mod flavour;
+mod foresight;
+mod gateway;
 mod http_route;
 mod ingress;
 mod keeper;
 mod middleware;
 mod options;
 mod pass_through;
-mod plan;
 mod pods;
 mod probe;
-mod problem;
+mod proxies;
 mod readiness;
+mod reason;
 mod route;
 mod service;
-mod signals;
+mod shape;
+mod steps;
+mod survey;
 mod teardown;
 mod template;
 mod typos;
+mod verdict;
 
 use std::sync::Arc;
 
 pub use annotations::{Reading, read};
-pub use child::{Child, ChildKind};
-pub use class::{Flavour, IngressClass};
+pub use certificate::{Certificate, check_secret};
+pub use child::{Child, ChildKind, Piece, Seen};
+pub use class::IngressClass;
+pub use decide::{Decision, decide};
 pub use endpoints::EndpointSlice;
-pub use http_route::{Gateway, HttpRoute};
+pub use facts::{Facts, Installed};
+pub use flavour::Flavour;
+pub use foresight::{Neighbours, Outlook};
+pub use gateway::Gateway;
+pub use http_route::HttpRoute;
 pub use ingress::Ingress;
+pub use middleware::Middleware;
 pub use options::{GatewayApi, Options, Policy};
 pub use pods::Pods;
 pub use probe::reach_as_a_player;
-pub use problem::problem_kind;
-pub use route::{Backend, Route};
+pub use reason::{IS_STADION_RUNNING, Link, Reason};
+pub use route::{Route, Via};
 pub use service::Service;
 pub use typos::closest;
+pub use verdict::Verdict;
 
-use self::{child::Children, claims::Claims, keeper::Keeper, middleware::Middleware, signals::Certificate};
+use self::{child::Children, claims::Claims, keeper::Keeper, probe::Prober, proxies::Proxies};
 use crate::{
     api::{GameServer, Meta, keys},
     engine::{Cluster, Index, Key, Need, Queue, Reconciler, Store, Watch},
@@ -61,11 +82,12 @@ pub struct Routes {
     ingresses: Children<Ingress>,
     http_routes: Children<HttpRoute>,
     middlewares: Children<Middleware>,
-    pub classes: Store<IngressClass>,
+    classes: Store<IngressClass>,
     gateways: Store<Gateway>,
     certificates: Store<Certificate>,
     claims: Claims,
-    prober: probe::Prober,
+    proxies: Arc<Proxies>,
+    prober: Arc<Prober>,
     queue: Queue,
 }
 
@@ -77,26 +99,36 @@ impl Routes {
         pods: Pods,
         queue: Queue,
         options: Options,
-    ) -> Arc<Self> {
+    ) -> anyhow::Result<Arc<Self>> {
         let gateway_api = match options.gateway_api {
             GatewayApi::Auto => Need::Optional,
             GatewayApi::On => Need::Required,
             GatewayApi::Off => Need::Unwanted,
         };
-        let (ingresses, http_routes) = (Children::new(cluster, Need::Required), Children::new(cluster, gateway_api));
-        let slices = Children::new(cluster, Need::Required);
+        let (ingresses, http_routes) =
+            (Children::among_all(cluster, Need::Required), Children::among_all(cluster, gateway_api));
+        let gateways = cluster.store(Watch { need: gateway_api, everywhere: true, ..Default::default() });
+        let proxies = Arc::new(Proxies::new(cluster, &ingresses.store, options.proxies.clone()));
+        let slices = Children::labelled(cluster, Need::Required);
         let service_of =
             |slice: &Child<_>| Some(Key::new(slice.namespace(), slice.label(endpoints::SERVICE_NAME)?).as_str().into());
         let routes = Self {
-            claims: Claims::new(&ingresses.store, &http_routes.store),
-            services: Children::new(cluster, Need::Required),
+            claims: Claims::new(
+                &ingresses.store,
+                &http_routes.store,
+                servers.clone(),
+                gateways.clone(),
+                options.policy.clone(),
+            ),
+            services: Children::labelled(cluster, Need::Required),
             slices_by_service: Index::new(&slices.store, service_of),
             slices,
-            middlewares: Children::new(cluster, Need::Optional),
+            middlewares: Children::labelled(cluster, Need::Optional),
             classes: cluster.store(Watch::default()),
-            gateways: cluster.store(Watch { need: gateway_api, everywhere: true, ..Default::default() }),
+            gateways,
             certificates: cluster.store(Watch { need: Need::Optional, ..Default::default() }),
-            prober: probe::Prober::new(queue.clone()),
+            prober: Prober::new(proxies.clone(), queue.clone())?,
+            proxies,
             ingresses,
             http_routes,
             options,
@@ -105,7 +137,7 @@ impl Routes {
             queue,
         };
         routes.feed();
-        Arc::new(routes)
+        Ok(Arc::new(routes))
     }
 
     fn feed(&self) {
@@ -117,7 +149,12 @@ impl Routes {
         queue.follow(&self.middlewares.store, server_of);
 
         let by_secret = Index::new(&self.ingresses.store, |ingress| {
-            ingress.certificates().into_iter().map(|key| key.to_string()).collect::<Vec<_>>()
+            let asks = ingress.is_labelled() && certificate::asks_cert_manager(ingress.annotations());
+            let ingress = asks.then(|| Seen::from(Arc::new(ingress.clone())));
+            let key = |ingress: &Seen<Ingress>, secret| Key::new(ingress.namespace(), secret).to_string();
+            Vec::from_iter(
+                ingress.iter().flat_map(|ingress| ingress.secrets().map(move |(_, secret)| key(ingress, secret))),
+            )
         });
         queue.follow(&self.certificates, move |certificate| {
             by_secret.get(&Key::of(certificate).to_string()).into_iter().filter_map(|ingress| server_of(&*ingress))
@@ -127,14 +164,18 @@ impl Routes {
         queue.follow_availability(&self.certificates, &self.servers);
         // These change seldom, and any routed server may depend on one.
         queue.follow_all(&self.classes, &self.servers, |old, new| old != new);
-        queue.follow_all(&self.gateways, &self.servers, |old, new| old.spec != new.spec);
+        queue.follow_all(&self.gateways, &self.servers, Gateway::differs_from);
+    }
+
+    fn slices_of(&self, service: &Child<Service>) -> Vec<Arc<Child<EndpointSlice>>> {
+        self.slices_by_service.get(Key::of(service).as_str())
     }
 
     /// In the order in which they must run.
     pub fn reconcilers(self: &Arc<Self>) -> Vec<Box<dyn Reconciler<GameServer>>> {
         vec![
             Box::new(teardown::Teardown(self.clone())),
-            Box::new(plan::MakePlan(self.clone())),
+            Box::new(survey::TakeSurvey(self.clone())),
             Keeper::<Service>::boxed(self),
             Keeper::<EndpointSlice>::boxed(self),
             Keeper::<Middleware>::boxed(self),

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! grpc, rest -> sdk, counters -.
-//! gsdk, health ----------------+-> Change -> Store (Ledger) <-> cluster, or local
+//! gsdk, health, sockets -------+-> Change -> Store (Ledger) <-> cluster, or local
 //! ```
 
 mod change;
@@ -19,6 +19,7 @@ mod options;
 pub mod proto;
 mod rest;
 mod sdk;
+mod sockets;
 mod store;
 
 use std::{future::pending, pin::pin, sync::Arc, time::Duration};
@@ -34,6 +35,7 @@ use self::{
     ledger::Ledger,
     listen::{Interface, Listener},
     sdk::Sdk,
+    sockets::SocketTable,
     store::{Mode, Store},
 };
 use crate::{
@@ -51,6 +53,10 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     sleep(Duration::from_secs(options.delay.into())).await;
     let stop = process::termination()?;
     let store = Store::new(if options.is_local() { Mode::Local } else { Mode::Cluster });
+    // Outside a pod, the game may be on another machine's network.
+    let store = store.watching(
+        options.is_in_pod().then(|| SocketTable::but_for(options.health_port.unwrap_or(DEFAULT_HEALTH_PORT))),
+    );
     let sdk = Sdk { store: Arc::new(store), pings: Arc::default(), calls: Arc::default() };
     let http_port = listen(&options, &sdk).await?;
 
@@ -74,7 +80,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 async fn listen(options: &Options, sdk: &Sdk) -> anyhow::Result<u16> {
     let grpc = Listener::bind(options.address, options.grpc_port, "--grpc-port").await?;
     let http = Listener::bind(options.address, options.http_port, "--http-port").await?;
-    let is_in_pod = !options.is_local() && options.kubeconfig.is_none();
+    let is_in_pod = options.is_in_pod();
     let probed_on = if is_in_pod { Interface::All } else { options.address };
     // Several local sidecars may share a machine, and nothing probes them.
     let health_port = options.health_port.unwrap_or(if is_in_pod { DEFAULT_HEALTH_PORT } else { 0 });
@@ -129,6 +135,7 @@ async fn run_in_cluster(options: &Options, sdk: &Sdk, stop: impl Future<Output =
     tokio::select! {
         () = &mut link => {}
         () = health::enforce(store, &sdk.pings).then(|()| pending()) => {}
+        () = sockets::keep_reporting(store).then(|()| pending()) => {}
         () = stop => {}
     }
     store.edit(Ledger::hurry);

@@ -118,7 +118,7 @@ pub async fn time_bare_writes(kube: &Kube, servers: &[String], requests: usize, 
 /// Stadion runs as installed, since the API server can pass a request on only to a pod.
 pub async fn run(cluster: &Cluster) -> Result<()> {
     ensure!(cluster.layout.containers, "real pods need root on Linux");
-    let (kube, _stadion) = (&cluster.kube, cluster.install(&["--disable-tls", "--endpoints=direct"]).await?);
+    let (kube, _stadion) = (&cluster.kube, cluster.install(&["--disable-tls"]).await?);
     let mut template = template(simulated::placement(), "game:1");
     template["metadata"]["labels"] = json!({"stadion.dev/build-id": BUILD});
     let (fleets, observer) = ([fleet("default", "arena", SERVERS, &template)], Observer::start(kube).await?);

@@ -10,7 +10,8 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 use stadion_cluster::{
-    Cluster, Controller, GATEWAY, GATEWAY_DOMAIN, Kube, Run, SYSTEM_NAMESPACE, eventually, free_port, simulated,
+    Cluster, Controller, GATEWAY, GATEWAY_DOMAIN, INGRESS_CLASS, Kube, Run, SYSTEM_NAMESPACE, eventually, free_port,
+    simulated,
 };
 
 use crate::{
@@ -22,8 +23,6 @@ use crate::{
 pub struct Load {
     #[arg(long, default_value_t = 1000)]
     pub servers: usize,
-    #[arg(long, default_value = "selector", value_parser = ["selector", "direct"])]
-    pub endpoints: String,
 }
 
 #[derive(clap::Args)]
@@ -60,12 +59,12 @@ impl Load {
     }
 }
 
-/// A routed server's template. No proxy serves its ingress class.
+/// A routed server's template.
 pub fn template(placement: Value, image: &str) -> Value {
     let annotations = json!({
         "octops.io/gameserver-ingress-mode": "domain",
         "octops.io/gameserver-ingress-domain": GATEWAY_DOMAIN,
-        "octops.io/ingress-class-name": "bench",
+        "octops.io/ingress-class-name": INGRESS_CLASS,
     });
     let mut pod = json!({"terminationGracePeriodSeconds": 0, "containers": [{"name": "game", "image": image}]});
     json_patch::merge(&mut pod, &placement);
@@ -101,8 +100,8 @@ async fn for_each(fleets: &[Value], act: impl AsyncFn(&Value) -> Result<Value>) 
 pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
     let (kube, total, port) = (&cluster.kube, plan.load.servers, free_port()?);
     ensure!(total % plan.fleets == 0, "--servers must be a multiple of --fleets");
-    let flags = [format!("--endpoints={}", plan.load.endpoints), format!("--allocator-addrs=127.0.0.1:{port}")];
-    let mut controller = start_controller(cluster, &[&flags[0], &flags[1], "--disable-tls"]).await?;
+    let allocator = format!("--allocator-addrs=127.0.0.1:{port}");
+    let mut controller = start_controller(cluster, &[&allocator, "--disable-tls"]).await?;
     let mut template = template(simulated::placement(), "game:1");
     let variables = (0..plan.variables).map(|n| json!({"name": format!("SETTING_{n}"), "value": format!("{n:068}")}));
     template["spec"]["template"]["spec"]["containers"][0]["env"] = variables.collect();

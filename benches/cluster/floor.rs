@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use stadion_cluster::{Cluster, GATEWAY_DOMAIN, Kube, image, simulated};
+use stadion_cluster::{Cluster, GATEWAY_DOMAIN, INGRESS_CLASS, Kube, image, simulated};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
@@ -20,14 +20,7 @@ use crate::{
 pub async fn run(cluster: &Cluster, load: &Load) -> Result<()> {
     let kube = &cluster.kube;
     let (server, pod) = specimens(cluster).await?;
-    let floor = Floor {
-        kube,
-        server,
-        pod,
-        is_direct: load.endpoints == "direct",
-        creating: Semaphore::new(16),
-        waiting: Mutex::default(),
-    };
+    let floor = Floor { kube, server, pod, creating: Semaphore::new(16), waiting: Mutex::default() };
     let (observer, changes) =
         (Observer::start(kube).await?, stream::select(kube.watch("Pod").await?, kube.watch("GameServer").await?));
     let (writes_before, began) = (writes(kube).await?, Instant::now());
@@ -97,7 +90,6 @@ struct Floor<'a> {
     kube: &'a Kube,
     server: Value,
     pod: Value,
-    is_direct: bool,
     creating: Semaphore,
     /// By kind and name.
     waiting: Mutex<HashMap<(String, String), oneshot::Sender<Value>>>,
@@ -147,18 +139,10 @@ impl Floor<'_> {
         let status =
             json!({"state": "Scheduled", "address": pod["status"]["hostIP"], "ports": [{"name": "web", "port": port}]});
         kube.patch("GameServer", &name, json!({"status": status})).await?;
-        let selector = (!self.is_direct).then(|| json!({"agones.dev/gameserver": name}));
-        let service = json!({"clusterIP": "None", "selector": selector, "ports": [{"name": "web", "port": port, "targetPort": 7654}]});
+        let service = json!({"clusterIP": "None", "selector": {"agones.dev/gameserver": name}, "ports": [{"name": "web", "port": port, "targetPort": 7654}]});
         kube.create(&object("v1", "Service", &metadata, json!({"spec": service}))).await?;
-        if self.is_direct {
-            let slice = json!({
-                "metadata": {"labels": {"kubernetes.io/service-name": name}},
-                "addressType": "IPv4", "ports": [{"name": "web", "port": 7654}], "endpoints": [{"addresses": [pod["status"]["podIP"]]}],
-            });
-            kube.create(&object("discovery.k8s.io/v1", "EndpointSlice", &metadata, slice)).await?;
-        }
         let path = json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": name, "port": {"number": port}}}});
-        let ingress = json!({"ingressClassName": "bench", "rules": [{"host": format!("{name}.{GATEWAY_DOMAIN}"), "http": {"paths": [path]}}]});
+        let ingress = json!({"ingressClassName": INGRESS_CLASS, "rules": [{"host": format!("{name}.{GATEWAY_DOMAIN}"), "http": {"paths": [path]}}]});
         kube.create(&object("networking.k8s.io/v1", "Ingress", &metadata, json!({"spec": ingress}))).await?;
 
         is_ready.await?;

@@ -5,6 +5,7 @@ mod files;
 mod fleets;
 mod floor;
 mod measure;
+mod players;
 mod pods;
 
 use std::{env, process::Command};
@@ -26,13 +27,15 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Scenario {
+    /// Scale up behind Traefik, and send a player to each server the moment that it could be allocated.
+    Players(fleets::Load),
     /// Send only the writes that a routed server cannot do without, with no controller.
     Floor(fleets::Load),
-    /// Scale up, allocate, repair, restart and delete, on simulated nodes.
+    /// Scale up, allocate, repair, restart and delete, on simulated nodes and with no proxy.
     Fleets(fleets::Plan),
     /// Allocate through each door.
     Doors,
-    /// Start real pods, and call the SDK in one.
+    /// Start real pods behind Traefik, and call the SDK in one.
     Pods {
         #[arg(long, default_value_t = 40)]
         servers: usize,
@@ -47,16 +50,7 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 8] = [
-    "floor",
-    "fleets",
-    "floor --endpoints=direct",
-    "fleets --endpoints=direct",
-    "doors",
-    "pods --floor",
-    "pods",
-    "files",
-];
+const STANDARD: [&str; 7] = ["players", "floor", "fleets", "doors", "pods --floor", "pods", "files"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -70,10 +64,12 @@ async fn main() -> Result<()> {
         }
         return Ok(());
     };
+    let no_proxy = !matches!(scenario, Scenario::Players(_) | Scenario::Pods { floor: false, .. });
     let cluster = async |simulated_nodes| {
-        Cluster::enter(&Settings { stock_limits: true, release: true, simulated_nodes, ..Settings::default() }).await
+        Cluster::enter(&Settings { stock_limits: true, release: true, no_proxy, simulated_nodes, bare: false }).await
     };
     match scenario {
+        Scenario::Players(load) => players::run(&cluster(load.nodes()?).await?, load.servers).await,
         Scenario::Floor(load) => floor::run(&cluster(load.nodes()?).await?, &load).await,
         Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
         Scenario::Doors => allocation::run(&cluster((allocation::SERVERS / 100).try_into()?).await?).await,

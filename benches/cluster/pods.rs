@@ -1,17 +1,19 @@
 //! Real pods, and their sidecars.
 
-use std::{fs, time::Instant};
+use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use http::{Method, Request};
-use serde_json::json;
+use serde_json::{Value, json};
 use stadion::sidecar::proto::{beta, stable};
-use stadion_cluster::{Cluster, image};
+use stadion_cluster::{Cluster, PROXY_HTTP, game::Player, image};
+use tokio::net::TcpStream;
 
 use crate::{
     allocation::plain_client,
     fleets::{fleet, start_controller, template},
-    measure::{Observer, closed_loop, private_memory, report, report_time, text},
+    measure::{closed_loop, private_memory, report, text},
+    players::send_first_players,
 };
 
 /// The puppet relays these ports to its sidecar's.
@@ -21,10 +23,13 @@ const GRPC_RELAY: u16 = 7657;
 pub async fn run(cluster: &Cluster, servers: usize) -> Result<()> {
     ensure!(cluster.layout.containers, "real pods need root on Linux");
     let (kube, _controller) = (&cluster.kube, start_controller(cluster, &[]).await?);
-    let (observer, began) = (Observer::start(kube).await?, Instant::now());
-    kube.create(&fleet("default", "arena", servers, &template(json!({}), image::PUPPET))).await?;
-    observer.until(|census| census.are_routable(servers)).await?;
-    report_time(&format!("0 to {servers} routable pods"), began.elapsed());
+    let is_there = async |server: &Value| {
+        let url = text(server, "/metadata/annotations/stadion.dev~1url");
+        let player = Player::join(url, Box::new(TcpStream::connect(PROXY_HTTP).await?)).await?;
+        Ok(player.server == text(server, "/metadata/name"))
+    };
+    send_first_players(kube, &fleet("default", "arena", servers, &template(json!({}), image::PUPPET)), is_there)
+        .await?;
 
     let pod = kube.list("Pod").await?.pop().context("there is no pod")?;
     time_rest(text(&pod, "/status/podIP")).await?;

@@ -11,9 +11,8 @@ use crate::{
         self, Fleet, FleetAutoscaler, GameServer, GameServerSet, GameServerTemplate, Meta, Problem, Problems, keys,
         names,
     },
-    engine::{Key, Store},
     gameserver::PortPool,
-    routes::{self, Backend, Flavour, IngressClass, Policy, Reading, Route},
+    routes::{self, Outlook, Policy, Reading},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,12 +23,12 @@ pub enum Kind {
     FleetAutoscaler,
 }
 
-/// What is known of the cluster. `stadion check` knows only the policy.
+/// What is known of the cluster. `stadion check` knows only the policy, and the rest of the file.
 #[derive(Default)]
 pub struct Surroundings {
     pub policy: Policy,
     pub ports: Option<Arc<PortPool>>,
-    pub classes: Option<Store<IngressClass>>,
+    pub outlook: Outlook,
 }
 
 #[derive(Debug, Default)]
@@ -170,25 +169,10 @@ impl Surroundings {
         advice::on_server(server, &mut warnings);
         let mut urls = Vec::new();
         if let Some(route) = &route {
-            advice::on_route(server, self.flavour(route), is_one_of_many, &mut warnings);
-            urls = route.urls(server, if route.has_tls_secret() { "https" } else { "http" }).unwrap_or_default();
+            let ends_tls = self.outlook.foresee(server, route, is_one_of_many, &mut warnings);
+            urls = route.urls(server, ends_tls).unwrap_or_default();
         }
         let pod_template = server.dev_address().is_none().then(|| ("spec.template", server.spec.template.to_value()));
         Verdict { errors, warnings, urls, pod_template }
-    }
-
-    fn flavour(&self, route: &Route) -> Flavour {
-        match (&route.backend, &self.classes) {
-            (Backend::Ingress { class: Some(name) }, Some(classes)) => {
-                Flavour::of(name, classes.get(&Key::new("", name)).as_deref())
-            }
-            (Backend::Ingress { class: None }, Some(classes)) => {
-                let classes = classes.all();
-                let default = IngressClass::default_among(classes.iter().map(|class| &**class));
-                Flavour::of("", default)
-            }
-            (Backend::Ingress { class: Some(name) }, None) if name == "nginx" => Flavour::Nginx,
-            _ => Flavour::Other,
-        }
     }
 }

@@ -319,12 +319,10 @@ impl GameServer {
         self.annotation(keys::ADOPTED).is_some() && !self.has_finalizer()
     }
 
-    /// The container that listens on `container_port`, unless it can take connections.
-    pub fn unready_container(&self, pod: &super::Pod, container_port: &serde_json::Value) -> Option<&str> {
-        let port = self.spec.ports.iter().find(|port| *container_port == port.container_port);
-        let container =
-            port.map(|port| &port.container).filter(|name| !name.is_empty()).unwrap_or(&self.spec.container);
-        (!pod.is_serving(container)).then_some(container)
+    /// The container that listens on `container_port`.
+    pub fn container_with(&self, container_port: u16) -> &str {
+        let port = self.spec.ports.iter().find(|port| port.container_port == container_port);
+        port.map(|port| &port.container).filter(|name| !name.is_empty()).unwrap_or(&self.spec.container)
     }
 
     pub fn fleet_name(&self) -> Option<&str> {
@@ -342,8 +340,9 @@ impl GameServer {
         !self.status.address.is_empty() && (has_pod_ip || self.wants_route() || self.dev_address().is_some())
     }
 
+    /// The sidecar's "no" counts from the moment that it is stored, before the controller has taken the mark down.
     pub fn is_routable(&self) -> bool {
-        self.label(keys::ROUTABLE) == Some("true")
+        self.label(keys::ROUTABLE) == Some("true") && self.not_listening().is_none()
     }
 
     /// Whether players can get to the server: it has a working route, or asks for none.

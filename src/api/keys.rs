@@ -41,12 +41,15 @@ pub const ROUTE_PORT: &str = "stadion.dev/route-port";
 pub const STRIP_PATH: &str = "stadion.dev/strip-path";
 pub const PROBE_PATH: &str = "stadion.dev/probe-path";
 pub const URL_TEMPLATE: &str = "stadion.dev/url-template";
+pub const LISTENS: &str = "stadion.dev/listens";
+/// On an IngressClass or a Gateway.
+pub const PROBE: &str = "stadion.dev/probe";
 pub const ROUTABLE: &str = "stadion.dev/routable";
 pub const URL: &str = "stadion.dev/url";
 pub const URLS: &str = "stadion.dev/urls";
 pub const ROUTE_PROBLEM: &str = "stadion.dev/route-problem";
+pub const ROUTE_REASON: &str = "stadion.dev/route-reason";
 pub const VERIFIED_ROUTE: &str = "stadion.dev/verified-route";
-pub const ENDPOINTS: &str = "stadion.dev/endpoints";
 pub const ISOLATED: &str = "stadion.dev/isolated";
 pub const MANAGED_KEYS: &str = "stadion.dev/managed-keys";
 
@@ -56,6 +59,7 @@ pub const HEALTH_DUE: &str = "stadion.dev/health-due";
 pub const SIDECAR_HEALTH_PORT: &str = "stadion.dev/sidecar-health-port";
 /// Marks the sidecar's last write. It lies under the SDK's prefix, as the sidecar may change no other key.
 pub const SDK_WRITE: &str = "agones.dev/sdk-stadion-write";
+pub const NOT_LISTENING: &str = "agones.dev/sdk-stadion-not-listening";
 pub const FURNISHING: &str = "stadion.dev/provided-for";
 pub const SDK: &str = "stadion.dev/sdk";
 /// On a set: its part in the rollout of its Fleet.
@@ -107,9 +111,11 @@ pub const ANNOTATIONS: &[&str] = &[
     STRIP_PATH,
     PROBE_PATH,
     URL_TEMPLATE,
+    LISTENS,
     URL,
     URLS,
     ROUTE_PROBLEM,
+    ROUTE_REASON,
     VERIFIED_ROUTE,
     PROBLEM,
     HEALTH_DUE,

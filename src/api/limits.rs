@@ -10,3 +10,8 @@ pub const LIST_CAPACITY: i64 = 1000;
 pub const CHAIN: usize = 100;
 pub const WEBHOOK_REPLY_BYTES: usize = 1024 * 1024;
 pub const TEMPLATE_BYTES: usize = 16 * 1024;
+/// Requests to proxies and pods, for all probes together.
+pub const PROBES_AT_ONCE: usize = 64;
+pub const PROBES_A_SECOND: u32 = 1000;
+/// The replicas of one proxy that a probe asks.
+pub const PROXY_REPLICAS: usize = 64;

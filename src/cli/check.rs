@@ -11,14 +11,14 @@ use std::{
     process::ExitCode,
 };
 
-use k8s_openapi::api::core::v1::PodTemplateSpec;
+use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
 use serde_json::Value;
 
 use self::document::{Document, SyntaxError};
 use crate::{
     admission::{Kind, Surroundings, Verdict},
-    api::{crd, names},
-    routes::Policy,
+    api::{self, crd, names},
+    routes::{Neighbours, Outlook, Policy},
 };
 
 const LARGEST_FILE: u64 = 16 << 20;
@@ -84,7 +84,10 @@ impl Checker {
                 self.warnings += 1;
                 writeln!(self.out, "{file}: warning: holds no Kubernetes object")
             }
-            Ok(documents) => documents.iter().try_for_each(|document| self.check_document(&file, document)),
+            Ok(documents) => {
+                self.surroundings.outlook = Outlook::File(neighbours(&documents).into());
+                documents.iter().try_for_each(|document| self.check_document(&file, document))
+            }
             Err(SyntaxError { line, message }) => {
                 self.errors += 1;
                 writeln!(
@@ -166,6 +169,19 @@ impl Checker {
     }
 }
 
+/// What a file holds that its routes may depend on.
+fn neighbours(documents: &[Document]) -> Neighbours {
+    let of_kind = |kind| documents.iter().map(|document| &document.value).filter(move |object| object["kind"] == kind);
+    let certificate = |secret: Secret| {
+        let in_text = secret.string_data.and_then(|mut data| data.remove("tls.crt")).map(String::into_bytes);
+        secret.metadata.name.zip(in_text.or_else(|| Some(secret.data?.remove("tls.crt")?.0)))
+    };
+    Neighbours {
+        classes: of_kind("IngressClass").filter_map(|class| api::parse(class.clone()).ok()).collect(),
+        certificates: of_kind("Secret").filter_map(|secret| certificate(api::parse(secret.clone()).ok()?)).collect(),
+    }
+}
+
 /// In a cluster, the API server does this.
 fn check_name(metadata: &Value, verdict: &mut Verdict) {
     let generated = metadata["generateName"].as_str().map(|prefix| format!("{prefix}x"));
@@ -179,7 +195,7 @@ fn check_name(metadata: &Value, verdict: &mut Verdict) {
         }
         _ => {}
     }
-    if let Ok(found) = crate::api::parse::<crate::api::TemplateMeta>(metadata.clone()) {
+    if let Ok(found) = api::parse::<api::TemplateMeta>(metadata.clone()) {
         verdict.errors.nest("metadata", names::check_metadata(&found.labels, &found.annotations));
     }
 }

@@ -31,7 +31,7 @@ use crate::{
     gameserver::{self, Lifecycle},
     gameserverset::{self, Sets},
     metrics::{LifecycleStores, Metrics},
-    routes::{self, Pods, Routes},
+    routes::{self, Outlook, Pods, Routes},
 };
 
 #[derive(Debug, clap::Args)]
@@ -188,7 +188,7 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     let cache = servers.clone();
     let queue = Queue::new(move |key: &Key| cache.get(key).map_or(Lane::Deletion, |server| lane_of(&server)));
     let pods = Pods::new(cluster, options.companion, &queue);
-    let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone());
+    let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone())?;
     if options.companion {
         let metrics = Metrics::new(servers.clone(), None);
         let controller = Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers());
@@ -221,8 +221,8 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
         .allocation
         .is_served()
         .then(|| Allocator::new(cluster, servers.clone(), &sets.store, home, observer));
-    let (policy, ports, classes) = (options.routes.policy.clone(), lifecycle.ports.clone(), routes.classes.clone());
-    let surroundings = Surroundings { policy, ports: Some(ports), classes: Some(classes) };
+    let (policy, ports) = (options.routes.policy.clone(), lifecycle.ports.clone());
+    let surroundings = Surroundings { policy, ports: Some(ports), outlook: Outlook::Cluster(routes) };
     let mut controllers: Vec<Box<dyn Running>> = vec![
         Box::new(Controller::new(servers, queue, cluster.events.clone(), reconcilers)),
         Box::new(lifecycle.adoption_controller(cluster)),

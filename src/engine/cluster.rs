@@ -61,7 +61,9 @@ impl Cluster {
         version.map_err(|error| anyhow!("{error}; check the address and credentials in the kubeconfig"))?;
         let mut checks = Vec::new();
         for feed in self.feeds.iter().filter(|feed| !self.sender.is_dry_run() && feed.watch.need != Need::Unwanted) {
-            for scope in &feed.scopes {
+            // What is watched everywhere is still written only where we act.
+            let is_wider = feed.watch.everywhere && !self.namespaces.is_empty();
+            for scope in if is_wider { &self.namespaces } else { &feed.scopes } {
                 checks.extend(feed.watch.writes.iter().map(|verb| self.check_right(feed, scope, verb)));
             }
         }

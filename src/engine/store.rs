@@ -60,6 +60,11 @@ impl<K: Object> Store<K> {
         self.feed.freshness.borrow().iter().all(|scope| matches!(scope, Freshness::ListedAt(_)))
     }
 
+    /// Whether the cache would hold an object in this namespace.
+    pub fn covers(&self, namespace: &str) -> bool {
+        self.feed.scopes.iter().any(|scope| scope.is_empty() || scope == namespace)
+    }
+
     /// Waits until the cache holds everything that anyone wrote before `moment`.
     pub async fn catch_up(&self, moment: tokio::time::Instant) {
         self.feed.catch_up(moment).await;

@@ -40,7 +40,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(90);
 /// Which objects of a kind to cache, and what we do with them.
 #[derive(Clone, Debug, Default)]
 pub struct Watch {
-    /// Only objects with this label: `key`, or `key=value`.
+    /// Only objects that this selects: `key`, `!key` or `key=value`.
     pub label: Option<String>,
     pub need: Need,
     /// Watch every namespace, even when the controller is confined to some.
@@ -68,7 +68,7 @@ impl Watch {
     pub(super) fn selects(&self, object: &impl Meta) -> bool {
         self.label.as_ref().is_none_or(|label| match label.split_once('=') {
             Some((key, value)) => object.label(key) == Some(value),
-            None => object.label(label).is_some(),
+            None => object.label(label.trim_start_matches('!')).is_some() != label.starts_with('!'),
         })
     }
 }

@@ -30,7 +30,7 @@ impl Standing {
             standing.present += 1;
             standing.pinned += i32::from(server.is_pinned());
             standing.available += i32::from(is_available);
-            standing.is_proven |= is_available || server.state().is_taken();
+            standing.is_proven |= is_available || (server.state().is_taken() && server.is_reachable());
         }
         standing
     }

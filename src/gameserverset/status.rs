@@ -14,6 +14,7 @@ use crate::{
         Totals, keys,
     },
     engine::{Pass, Reconciler},
+    routes::Reason,
 };
 
 /// Counts the servers that are not being deleted. The template's counters and lists appear even with no servers.
@@ -81,12 +82,19 @@ fn status_of(set: &Pass<GameServerSet>, members: &[Arc<GameServer>]) -> GameServ
         let message = format!("{in_service} of {} servers are in service", set.spec.replicas);
         summary.set_condition("Ready", false, "Waiting", &message);
     }
-    summary.set_failure(if is_ready { None } else { failure(set, members) });
+    let route_problem =
+        members.iter().filter(|server| !is_ready && server.is_live()).find_map(|one| Reason::stored_on(one));
+    let route_problem = route_problem.map(|reason| reason.to_string());
+    summary.set_failure(if is_ready { None } else { failure(set, members, route_problem.as_deref()) });
     GameServerSetStatus { shutdown_replicas: members.len() as i32 - summary.replicas, summary }
 }
 
 /// The gravest reason why the set is short of servers, as a condition's reason and message.
-fn failure<'a>(set: &'a Pass<GameServerSet>, members: &'a [Arc<GameServer>]) -> Option<(&'static str, &'a str)> {
+fn failure<'a>(
+    set: &'a Pass<GameServerSet>,
+    members: &'a [Arc<GameServer>],
+    route_problem: Option<&'a str>,
+) -> Option<(&'static str, &'a str)> {
     let present = || members.iter().map(|server| &**server).filter(|server| !server.is_being_deleted());
     let annotated = |key| present().filter(|server| server.is_live()).find_map(|server| server.annotation(key));
     let stuck =
@@ -95,7 +103,7 @@ fn failure<'a>(set: &'a Pass<GameServerSet>, members: &'a [Arc<GameServer>]) -> 
         .or_else(|| Some(("ServerError", cause_of_failure(present().find(|server| server.state() == State::Error)?))))
         .or_else(|| Some(("CrashLoop", set.memory.get::<CrashLoop>()?.cause(present())?)))
         .or_else(|| annotated(keys::PROBLEM).map(stuck))
-        .or_else(|| Some(("NotRoutable", annotated(keys::ROUTE_PROBLEM)?)))
+        .or_else(|| Some(("NotRoutable", route_problem?)))
         .or_else(|| {
             set.findings.get().map(|NeverReady| ("NeverReady", "a server is overdue: its game has not called Ready"))
         })

@@ -9,6 +9,7 @@ use super::{Sets, scale::shut_down};
 use crate::{
     api::{GameServer, GameServerSet, Meta, OpsState, State},
     engine::{Pass, Reconciler},
+    routes::{Reason, Verdict},
 };
 
 /// The wait doubles with each round of replacements, this many times at most.
@@ -50,9 +51,11 @@ impl Unroutable {
     }
 }
 
+/// A slow, dead or unreachable proxy would do no better by a replacement.
 fn is_unroutable(server: &GameServer) -> bool {
     let is_on_purpose = || server.is_network_disabled() || server.ops_state() == OpsState::Maintaining;
-    server.state() == State::Ready && server.wants_route() && !server.is_routable() && !is_on_purpose()
+    let is_to_blame = |verdict: Verdict| verdict.obstacle().is_some_and(Reason::is_the_servers_own);
+    server.state() == State::Ready && Verdict::of(server).is_some_and(is_to_blame) && !is_on_purpose()
 }
 
 /// Replaces Ready servers whose route alone does not work, and notices those that never become Ready.
@@ -98,8 +101,23 @@ mod tests {
     const PATIENCE: Duration = Duration::from_secs(120);
 
     fn ready(name: &str, label: (&str, &str)) -> Arc<GameServer> {
+        failing(name, label, Some(&Reason::Unready { container: "game".into() }))
+    }
+
+    fn failing(name: &str, label: (&str, &str), reason: Option<&Reason>) -> Arc<GameServer> {
         let metadata = json!({"labels": {label.0: label.1}, "annotations": {keys::INGRESS_MODE: "domain"}});
-        Arc::new(server_with(name, json!({"metadata": metadata, "status": {"state": "Ready"}})))
+        let mut server = server_with(name, json!({"metadata": metadata, "status": {"state": "Ready"}}));
+        Reason::annotations(reason).iter().for_each(|(key, value)| server.set_annotation(key, value.as_deref()));
+        Arc::new(server)
+    }
+
+    #[test]
+    fn a_server_that_waits_for_the_proxy_or_for_kubernetes_is_not_replaced() {
+        let unreachable = Reason::ProxyUnreachable { name: "a".into(), error: "timed out".into() };
+        let uncovered = Reason::NoCertificate { host: "a".into(), secret: None };
+        for reason in [None, Some(unreachable), Some(uncovered), Some(Reason::ProxyBusy), Some(Reason::NoEndpoint)] {
+            assert!(!is_unroutable(&failing("a", (keys::ROUTABLE, "false"), reason.as_ref())), "{reason:?}");
+        }
     }
 
     #[test]

@@ -6,15 +6,15 @@ use prometheus_client::metrics::histogram::Histogram;
 
 use super::{Page, fleet_of};
 use crate::{
-    api::{Amount, Fleet, FleetAutoscaler, GameServer, Meta, Node, State, keys},
-    routes::problem_kind,
+    api::{Amount, Fleet, FleetAutoscaler, GameServer, Meta, Node, State},
+    routes::{Reason, Verdict},
 };
 
 pub fn routes(page: &mut Page, servers: &[Arc<GameServer>]) {
     let routes = page.gauge("stadion_routes", "Live servers that ask for a route, by what is wrong with it");
-    for server in servers.iter().filter(|server| server.is_live() && server.wants_route()) {
-        let unexplained = if server.is_routable() { "none" } else { "pending" };
-        let problem = server.annotation(keys::ROUTE_PROBLEM).map_or(unexplained, problem_kind);
+    for server in servers.iter().filter(|server| server.is_live()) {
+        let Some(verdict) = Verdict::of(server) else { continue };
+        let problem = verdict.reason().map_or("none", Reason::label);
         routes.add(&[("problem", problem), ("fleet_name", fleet_of(server)), ("namespace", server.namespace())], 1);
     }
 }

@@ -89,7 +89,7 @@ impl History {
                 self.durations.of(&in_state(old)).observe(since.elapsed().as_secs_f64());
             }
         }
-        if new.is_routable() && old.is_some_and(|old| old.annotation(keys::URL).is_none()) {
+        if new.is_routable() && old.is_some_and(|old| old.label(keys::ROUTABLE).is_none()) {
             self.time_to_routable.of(&place).observe(Timestamp::now().duration_since(new.created_at()).as_secs_f64());
         }
     }

@@ -3,17 +3,18 @@
 use std::{collections::HashSet, fmt::Display, net::IpAddr};
 
 use super::{
-    Backend, Policy, Route, pass_through,
-    route::Host,
+    Policy, Route, Via,
+    ingress::CLASS_ANNOTATION,
+    pass_through,
+    route::{Host, Parent},
     template::Fields,
     typos::{closest, misplaced_and_unknown_keys},
 };
-use crate::api::{GameServer, Meta, Port, Problems, Protocol, keys, limits, names, parse_bool};
+use crate::api::{AFTER_ALLOCATION, GameServer, Meta, Port, Problems, keys, limits, names, parse_bool};
 
 pub const CLUSTER_ISSUER: &str = "cert-manager.io/cluster-issuer";
-const CLASS_ANNOTATION: &str = "kubernetes.io/ingress.class";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Reading {
     /// `None` if the server asks for no route, or if there are errors.
     pub route: Option<Route>,
@@ -35,7 +36,8 @@ pub fn read(server: &GameServer, policy: &Policy) -> Reading {
 
 impl Route {
     /// What to give a player, for each host.
-    pub fn urls(&self, server: &GameServer, scheme: &str) -> Result<Vec<String>, String> {
+    pub fn urls(&self, server: &GameServer, ends_tls: bool) -> Result<Vec<String>, String> {
+        let scheme = if ends_tls { "https" } else { "http" };
         let url = |Host { name: host, .. }: &Host| {
             let Some(template) = &self.url_template else { return Ok(format!("{scheme}://{host}{}", self.prefix)) };
             let fields = Fields::of(server).with("Scheme", scheme).with("Host", host).with("Path", &self.prefix);
@@ -95,9 +97,10 @@ impl<'a> Reader<'a> {
         }
         let mut metadata = pass_through::collect(server, keys::TO_ROUTE_PREFIX, policy, &mut self.reading);
         let service_metadata = pass_through::collect(server, keys::TO_SERVICE_PREFIX, policy, &mut self.reading);
-        let (mode, port, backend) = (self.mode(), self.port(), self.backend());
+        let (mode, port, via) = (self.mode(), self.port(), self.via());
+        self.check_listens();
         let mut hosts = self.hosts(mode?);
-        if let Backend::Ingress { .. } = backend {
+        if let Via::Class(_) = via {
             // The API server refuses it beside `ingressClassName`.
             metadata.annotations.remove(CLASS_ANNOTATION);
             let has_own_issuer = metadata.annotations.keys().any(|key| key.starts_with("cert-manager.io/"));
@@ -111,11 +114,11 @@ impl<'a> Reader<'a> {
             probe_path: self.probe_path(),
             url_template: self.text(keys::URL_TEMPLATE).map(Into::into),
             port: port?,
-            backend,
+            via,
             metadata,
             service_metadata,
         };
-        route.urls(server, "https").inspect_err(|message| self.fail(keys::URL_TEMPLATE, message)).ok()?;
+        route.urls(server, true).inspect_err(|message| self.fail(keys::URL_TEMPLATE, message)).ok()?;
         Some(route)
     }
 
@@ -163,31 +166,28 @@ impl<'a> Reader<'a> {
     }
 
     fn port(&mut self) -> Option<Port> {
-        let ports = &self.server.spec.ports;
-        let Some(name) = self.text(keys::ROUTE_PORT) else {
-            if ports.is_empty() {
-                self.reading
-                    .errors
-                    .add("spec.ports", "a route needs a port; with portPolicy None it takes no host port");
+        let server = self.server;
+        match (server.routed_port(), self.text(keys::ROUTE_PORT)) {
+            (Some(port), _) => return Some(port.clone()),
+            (None, Some(name)) => {
+                let known: Vec<_> = server.spec.ports.iter().map(|port| &*port.name).collect();
+                self.fail(keys::ROUTE_PORT, format_args!("no port is named {name:?}; the server has {known:?}"));
             }
-            return ports.iter().find(|port| port.protocol != Protocol::UDP).or(ports.first()).cloned();
-        };
-        // A TCPUDP port is stored as two.
-        let named = |name: &str| {
-            ports
-                .iter()
-                .filter(|port| port.name.eq_ignore_ascii_case(name))
-                .min_by_key(|port| port.protocol == Protocol::UDP)
-        };
-        let port = named(name).or(named(&format!("{name}-tcp")));
-        if port.is_none() {
-            let known: Vec<_> = ports.iter().map(|port| &*port.name).collect();
-            self.fail(keys::ROUTE_PORT, format_args!("no port is named {name:?}; the server has {known:?}"));
+            (None, None) => {
+                let message = "a route needs a port; with portPolicy None it takes no host port";
+                self.reading.errors.add("spec.ports", message);
+            }
         }
-        port.cloned()
+        None
     }
 
-    fn backend(&mut self) -> Backend {
+    fn check_listens(&mut self) {
+        if let Some(when) = self.text(keys::LISTENS).filter(|_| !self.server.listens_after_allocation()) {
+            self.fail(keys::LISTENS, format_args!("{when:?} must be {AFTER_ALLOCATION:?}, or left out"));
+        }
+    }
+
+    fn via(&mut self) -> Via {
         let choice = self.text(keys::ROUTER_BACKEND).unwrap_or("ingress").to_ascii_lowercase();
         if choice != "gateway" {
             if closest(&choice, ["gateway"]).is_some() && self.text(keys::GATEWAY_NAME).is_some() {
@@ -201,7 +201,7 @@ impl<'a> Reader<'a> {
             }
             let key =
                 if self.text(keys::INGRESS_CLASS).is_some() { keys::INGRESS_CLASS } else { keys::LEGACY_INGRESS_CLASS };
-            return Backend::Ingress { class: self.name(key) };
+            return Via::Class(self.name(key));
         }
         for key in [keys::TERMINATE_TLS, keys::TLS_ISSUER, keys::TLS_SECRET] {
             if self.text(key).is_some() {
@@ -213,7 +213,7 @@ impl<'a> Reader<'a> {
             self.fail(keys::GATEWAY_NAME, "is required with the gateway backend");
         }
         let (namespace, section) = (self.name(keys::GATEWAY_NAMESPACE), self.name(keys::GATEWAY_SECTION));
-        Backend::Gateway { name: name.unwrap_or_default(), namespace, section }
+        Via::Gateway(Parent { name: name.unwrap_or_default(), namespace, section })
     }
 
     /// Names each host's secret, and returns the issuer.
@@ -229,7 +229,10 @@ impl<'a> Reader<'a> {
         let (secret, issuer) = (self.name(keys::TLS_SECRET), self.name(keys::TLS_ISSUER));
         if secret.is_none() && issuer.is_none() && !has_own_issuer {
             let fix = format_args!("set {} or {}", keys::TLS_SECRET, keys::TLS_ISSUER);
-            self.warn(keys::TERMINATE_TLS, format_args!("the proxy will use its default certificate; {fix}"));
+            self.warn(
+                keys::TERMINATE_TLS,
+                format_args!("the proxy's default certificate must cover the host; or {fix}"),
+            );
         }
         for Host { name: host, tls_secret } in hosts {
             let entry = host

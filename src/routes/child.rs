@@ -1,21 +1,27 @@
 //! The objects that make up a route, cached as their metadata and the compact JSON of the rest.
 
-use std::{borrow::Cow, marker::PhantomData, sync::Arc};
+use std::{borrow::Cow, marker::PhantomData, ops::Deref, sync::Arc};
 
 use k8s_openapi::NamespaceResourceScope;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
+use super::ingress::CLASS_ANNOTATION;
 use crate::{
-    api::{LeanMeta, Meta, RawJson, keys},
-    engine::{Cluster, Index, Need, Store, Watch},
+    api::{LeanMeta, Meta, RawJson, keys, text_enum},
+    engine::{Cluster, Index, Key, Need, Store, Watch},
 };
+
+text_enum!(
+    /// The kinds of object in a route.
+    Piece { Service, EndpointSlice, Middleware, Ingress, HTTPRoute }
+);
 
 pub trait ChildKind: Clone + Send + Sync + 'static {
     const GROUP: &str;
     const VERSION: &str = "v1";
-    const KIND: &str;
+    const PIECE: Piece;
     const PLURAL: &str;
 }
 
@@ -26,10 +32,35 @@ pub struct Child<Kind> {
     kind: PhantomData<Kind>,
 }
 
-impl<Kind> Child<Kind> {
-    /// Everything but the metadata.
-    pub fn body(&self) -> Value {
-        self.body.to_value()
+/// A child with everything but its metadata parsed, for the length of a pass.
+#[derive(Clone)]
+pub struct Seen<Kind> {
+    pub child: Arc<Child<Kind>>,
+    pub body: Value,
+}
+
+impl<Kind> From<Arc<Child<Kind>>> for Seen<Kind> {
+    fn from(child: Arc<Child<Kind>>) -> Self {
+        Self { body: child.body.to_value(), child }
+    }
+}
+
+impl<Kind> Deref for Seen<Kind> {
+    type Target = Child<Kind>;
+
+    fn deref(&self) -> &Child<Kind> {
+        &self.child
+    }
+}
+
+impl<Kind: ChildKind> Child<Kind> {
+    pub fn generation(&self) -> i64 {
+        self.metadata.generation.unwrap_or_default()
+    }
+
+    /// Whether it carries a server's label, as everything that Stadion or Octops makes does.
+    pub fn is_labelled(&self) -> bool {
+        self.label(keys::SERVER).is_some()
     }
 }
 
@@ -53,7 +84,7 @@ impl<Kind: ChildKind> kube::Resource for Child<Kind> {
     type Scope = NamespaceResourceScope;
 
     fn kind(_: &()) -> Cow<'_, str> {
-        Kind::KIND.into()
+        Kind::PIECE.as_str().into()
     }
     fn group(_: &()) -> Cow<'_, str> {
         Kind::GROUP.into()
@@ -72,29 +103,49 @@ impl<Kind: ChildKind> kube::Resource for Child<Kind> {
     }
 }
 
-/// The objects of one kind that carry a server's label. They are found by owner, never by name.
+/// The objects of one kind. A server's are found by owner and label, never by name.
 pub struct Children<Kind> {
     pub store: Store<Child<Kind>>,
     by_owner: Index<Child<Kind>>,
 }
 
+const WRITES: &[&str] = &["create", "patch", "delete"];
+
 impl<Kind: ChildKind> Children<Kind> {
-    pub fn new(cluster: &mut Cluster, need: Need) -> Self {
-        let writes = &["create", "patch", "delete"];
-        let store = cluster.store(Watch { label: Some(keys::SERVER.into()), need, writes, ..Default::default() });
-        Self { by_owner: Index::by_controller(&store), store }
+    /// Caches only those with a server's label.
+    pub fn labelled(cluster: &mut Cluster, need: Need) -> Self {
+        Self::over(cluster.store(Watch {
+            label: Some(keys::SERVER.into()),
+            need,
+            writes: WRITES,
+            ..Default::default()
+        }))
     }
 
-    /// Those that this uid controls, but for any being deleted.
-    pub fn all_of(&self, owner: &str) -> Vec<Arc<Child<Kind>>> {
-        let mut children = self.by_owner.get(owner);
-        children.retain(|child| !child.is_terminating());
+    /// Also caches everyone else's, in every namespace.
+    pub fn among_all(cluster: &mut Cluster, need: Need) -> Self {
+        let watch = Watch { need, everywhere: true, writes: WRITES, ..Default::default() };
+        Self::over(cluster.trimmed_store(watch, |object: &mut Child<Kind>| {
+            if !object.is_labelled() {
+                object.metadata.labels = None;
+                object.metadata.annotations.iter_mut().for_each(|all| all.retain(|key, _| key == CLASS_ANNOTATION));
+            }
+        }))
+    }
+
+    fn over(store: Store<Child<Kind>>) -> Self {
+        let owner = |child: &Child<Kind>| {
+            let owner = child.controller().filter(|_| child.is_labelled() && !child.is_terminating())?;
+            Some(Key::new(child.namespace(), &owner.uid).as_str().into())
+        };
+        Self { by_owner: Index::new(&store, owner), store }
+    }
+
+    /// Those that this uid controls, oldest first, but for any being deleted.
+    pub fn of(&self, namespace: &str, owner: &str) -> Vec<Arc<Child<Kind>>> {
+        let mut children = self.by_owner.get(Key::new(namespace, owner).as_str());
+        children.sort_by_key(|child| child.created_at());
         children
-    }
-
-    /// The one to keep, if there should be more than one.
-    pub fn of(&self, owner: &str) -> Option<Arc<Child<Kind>>> {
-        self.all_of(owner).into_iter().min_by_key(|child| child.created_at())
     }
 }
 

@@ -1,97 +1,147 @@
-//! Keeps two servers from serving the same host and path. The present holder keeps it.
+//! Keeps a server from a host and path that any route in the cluster serves. The present holder keeps it.
 
-use std::{collections::HashMap, sync::Arc};
+mod ledger;
 
-use parking_lot::Mutex;
+use std::{sync::Arc, time::Duration};
 
-use super::{Child, HttpRoute, Route, ingress::Ingress};
+use parking_lot::{Mutex, RwLock};
+
+use self::ledger::{Holder, Ledger};
+use super::{
+    Child, ChildKind, Gateway, HttpRoute, Ingress, Policy, Reason, Seen,
+    claim::{Claim, Rival},
+    route::Parent,
+};
 use crate::{
     api::{GameServer, Meta, Timestamp},
-    engine::{Index, Key, Store},
+    engine::{Key, Store},
 };
 
-/// `host` or `host/name`, however the proxy needs the path spelt.
-pub fn claim(host: Option<&str>, path: Option<&str>) -> String {
-    let path = path.unwrap_or_default().split('(').next().unwrap_or_default().replace("[.]", ".");
-    format!("{}{}", host.unwrap_or_default(), path.trim_end_matches('/'))
-}
+/// How soon a refused server looks again.
+pub const RECHECK: Duration = Duration::from_secs(1);
 
-impl Route {
-    pub fn claims(&self) -> Vec<String> {
-        self.hosts.iter().map(|host| claim(Some(&host.name), Some(&self.prefix))).collect()
-    }
-}
+type Reserved = Arc<Mutex<Vec<(Key, Claim)>>>;
 
 pub struct Claims {
-    ingresses: Index<Child<Ingress>>,
-    http_routes: Index<Child<HttpRoute>>,
+    ledger: Arc<RwLock<Ledger>>,
     /// Claims whose route is being written, and so is not in the cache yet.
-    reserved: Arc<Mutex<HashMap<String, Key>>>,
+    reserved: Reserved,
+    servers: Store<GameServer>,
+    gateways: Store<Gateway>,
+    policy: Policy,
 }
 
-/// Holds some claims until it is dropped.
-pub struct Reservation {
-    claims: Vec<String>,
-    reserved: Arc<Mutex<HashMap<String, Key>>>,
-}
+/// Holds a server's claims until it is dropped.
+pub struct Reservation(Key, Reserved);
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        let mut reserved = self.reserved.lock();
-        self.claims.iter().for_each(|claim| drop(reserved.remove(claim)));
+        self.1.lock().retain(|(server, _)| *server != self.0);
     }
+}
+
+type Read<Kind> = fn(&Seen<Kind>) -> (Vec<Claim>, Vec<Parent>);
+
+fn follow<Kind: ChildKind>(store: &Store<Child<Kind>>, ledger: &Arc<RwLock<Ledger>>, read: Read<Kind>) {
+    let ledger = ledger.clone();
+    store.subscribe(move |old, new| {
+        let is_alike = |(old, new): (&Arc<Child<Kind>>, &Arc<Child<Kind>>)| {
+            (old.uid(), old.generation(), old.controller()) == (new.uid(), new.generation(), new.controller())
+        };
+        if old.zip(new).is_some_and(is_alike) {
+            return;
+        }
+        let holder = |route: &Arc<Child<Kind>>| {
+            let (claims, parents) = read(&route.clone().into());
+            let server = Key::of_controller::<GameServer>(&**route).zip(route.controller().map(|one| one.uid.clone()));
+            Holder { piece: Kind::PIECE, key: Key::of(&**route), server, since: route.created_at(), claims, parents }
+        };
+        let mut ledger = ledger.write();
+        old.into_iter().for_each(|old| ledger.remove(&holder(old)));
+        new.into_iter().for_each(|new| ledger.insert(holder(new)));
+    });
 }
 
 impl Claims {
-    pub fn new(ingresses: &Store<Child<Ingress>>, http_routes: &Store<Child<HttpRoute>>) -> Self {
-        Self {
-            ingresses: Index::new(ingresses, |ingress| ingress.claims()),
-            http_routes: Index::new(http_routes, |route| route.claims()),
-            reserved: Arc::default(),
+    pub fn new(
+        ingresses: &Store<Child<Ingress>>,
+        http_routes: &Store<Child<HttpRoute>>,
+        servers: Store<GameServer>,
+        gateways: Store<Gateway>,
+        policy: Policy,
+    ) -> Self {
+        let ledger = Arc::default();
+        follow(ingresses, &ledger, |ingress| (ingress.claims(), Vec::new()));
+        follow(http_routes, &ledger, |route| (route.claims(), route.parents().collect()));
+        Self { ledger, reserved: Arc::default(), servers, gateways, policy }
+    }
+
+    /// Fails if a route that is not the server's is in the way. With `since`, only an older one counts.
+    pub fn check(&self, claims: &[Claim], server: &GameServer, since: Option<Timestamp>) -> Result<(), Reason> {
+        let ledger = self.ledger.read();
+        // Times are in whole seconds. In a tie a site wins, and then the first server by name.
+        let is_older = |holder: &Holder| {
+            let owner = holder.server.as_ref().map(|(key, _)| key);
+            since.is_none_or(|since| (holder.since, owner) < (since, Some(&Key::of(server))))
+        };
+        for claim in claims {
+            let is_in_the_way = |holder: &&Holder| {
+                let rival = self.rival(holder, server).filter(|_| is_older(holder));
+                rival
+                    .is_some_and(|rival| self.claims_of(holder).iter().any(|theirs| claim.collides_with(theirs, rival)))
+            };
+            if let Some(holder) = ledger.near(claim).find(is_in_the_way) {
+                return Err(match &holder.server {
+                    Some((owner, _)) => clash(claim, "GameServer", owner),
+                    None => clash(claim, holder.piece.as_str(), &holder.key),
+                });
+            }
         }
+        Ok(())
     }
 
-    /// Fails with the reason if another server holds one of these.
-    pub fn check(&self, claims: &[String], server: &GameServer, servers: &Store<GameServer>) -> Result<(), String> {
-        claims.iter().try_for_each(|claim| match self.holder(claim, servers) {
-            Some(holder) if holder != Key::of(server) => Err(clash(claim, &holder, server)),
-            _ => Ok(()),
-        })
+    /// Checks and returns those that the server's routes do not serve yet. The rest stay its own, whoever has come since.
+    pub fn check_new(&self, claims: &[Claim], server: &GameServer) -> Result<Vec<Claim>, Reason> {
+        let new = Vec::from_iter(claims.iter().filter(|claim| !self.ledger.read().holds(server.uid(), claim)).cloned());
+        self.check(&new, server, None).map(|()| new)
     }
 
-    pub fn reserve(
-        &self,
-        claims: &[String],
-        server: &GameServer,
-        servers: &Store<GameServer>,
-    ) -> Result<Reservation, String> {
-        self.check(claims, server, servers)?;
+    /// For a write.
+    pub fn reserve(&self, claims: &[Claim], server: &GameServer) -> Result<Reservation, Reason> {
+        let new = self.check_new(claims, server)?;
         let mut reserved = self.reserved.lock();
-        if let Some((claim, holder)) = claims.iter().find_map(|claim| reserved.get_key_value(claim)) {
-            return Err(clash(claim, holder, server));
+        for claim in &new {
+            if let Some((holder, _)) = reserved.iter().find(|(_, theirs)| claim.collides_with(theirs, Rival::Server)) {
+                return Err(clash(claim, "GameServer", holder));
+            }
         }
-        reserved.extend(claims.iter().map(|claim| (claim.clone(), Key::of(server))));
-        Ok(Reservation { claims: claims.into(), reserved: self.reserved.clone() })
+        reserved.extend(new.into_iter().map(|claim| (Key::of(server), claim)));
+        Ok(Reservation(Key::of(server), self.reserved.clone()))
     }
 
-    /// The server with the oldest route for this claim. A deleted server's route waits for the garbage collector, and
-    /// holds nothing.
-    fn holder(&self, claim: &str, servers: &Store<GameServer>) -> Option<Key> {
-        fn tenure(route: &impl Meta, servers: &Store<GameServer>) -> Option<(Timestamp, Key)> {
-            let server = servers.get(&Key::of_controller::<GameServer>(route)?)?;
-            route.is_controlled_by(&*server).then(|| (route.created_at(), Key::of(&*server)))
+    /// `None` for the server's own route, and for a deleted server's, which only waits for the garbage collector.
+    fn rival(&self, holder: &Holder, server: &GameServer) -> Option<Rival> {
+        let Some((owner, uid)) = &holder.server else {
+            let is_own = self.policy.shares(server.namespace(), holder.key.namespace());
+            return Some(if is_own { Rival::OwnSite } else { Rival::OtherSite });
+        };
+        let exists =
+            || !self.servers.covers(owner.namespace()) || self.servers.get(owner).is_some_and(|one| one.uid() == uid);
+        (*owner != Key::of(server) && exists()).then_some(Rival::Server)
+    }
+
+    fn claims_of(&self, holder: &Holder) -> Vec<Claim> {
+        let mut claims = holder.claims.clone();
+        for parent in holder.parents.iter().filter(|_| holder.claims.iter().any(|claim| claim.host.is_empty())) {
+            let gateway = self.gateways.get(&parent.key(holder.key.namespace()));
+            for host in gateway.iter().flat_map(|gateway| gateway.hostnames(parent.section.as_deref())) {
+                claims.extend(holder.claims.iter().map(|claim| Claim { host: host.into(), ..claim.clone() }));
+            }
         }
-        let ingresses = self.ingresses.get(claim).into_iter().filter_map(|route| tenure(&*route, servers));
-        let http_routes = self.http_routes.get(claim).into_iter().filter_map(|route| tenure(&*route, servers));
-        ingresses.chain(http_routes).min().map(|(_, holder)| holder)
+        claims
     }
 }
 
-fn clash(claim: &str, holder: &Key, server: &GameServer) -> String {
-    // Names in another namespace are not this server's business.
-    if holder.namespace() == server.namespace() {
-        format!("{claim} is already routed to the GameServer {}", holder.name())
-    } else {
-        format!("{claim} is already routed to a GameServer in another namespace")
-    }
+fn clash(claim: &Claim, kind: &str, holder: &Key) -> Reason {
+    Reason::Clash { claim: claim.to_string(), holder: format!("the {kind} {holder}") }
 }

@@ -1,64 +1,64 @@
-//! The one reconciler behind the Service, EndpointSlice, Middleware, Ingress and HTTPRoute: it compares what a
-//! [`Part`] wants with what the cache holds, and creates, repairs or deletes.
-
-mod shape;
+//! The one reconciler behind the Service, EndpointSlice, Middleware, Ingress and HTTPRoute: it takes the step that the
+//! decision has for its kind.
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-use serde_json::{Value, json};
-pub use shape::Shape;
+use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    Routes,
-    child::{Child, ChildKind, Children},
+    Child, ChildKind, EndpointSlice, Facts, HttpRoute, Ingress, Reason, Routes, Seen, Service,
+    child::Children,
+    claims::RECHECK,
     damper::{Damper, TRUCE},
-    plan::Plan,
+    endpoints,
+    middleware::Middleware,
+    shape::Shape,
+    steps::{Step, Steps},
+    survey::Survey,
 };
 use crate::{
     api::{GameServer, Meta, names},
     engine::{ApiError, Key, Pass, Reconciler},
 };
 
-pub enum Want {
-    Absent,
-    /// Neither create, change nor delete it.
-    Untouched,
-    Present(Shape),
-}
-
-/// One kind of object in a route.
+/// Where one kind of object is in the caches, the facts and the steps, and who owns it.
 pub trait Part: ChildKind {
     fn children(routes: &Routes) -> &Children<Self>;
-
-    /// Asked only while the server asks for a route.
-    fn want(routes: &Routes, pass: &Pass<GameServer>, present: Option<&Child<Self>>) -> Want;
-
-    fn owner(_routes: &Routes, server: &GameServer) -> Option<OwnerReference> {
-        Some(server.as_owner())
-    }
+    fn seen(facts: &mut Facts) -> &mut Vec<Seen<Self>>;
+    fn step(steps: &Steps) -> Option<&Step<Self>>;
+    fn owner(server: &GameServer, facts: &Facts) -> Option<OwnerReference>;
 }
 
-/// A finding: why some part is not as wanted. The first stands.
-#[derive(Clone)]
-pub struct Blocked(pub String);
-
-/// A finding: some part is not as wanted, whether or not there is a reason to give.
-#[derive(Clone)]
-pub struct OutOfStep;
-
-/// The server's object of this kind, as this pass has left it.
-pub fn current<Kind: Part>(routes: &Routes, pass: &Pass<GameServer>) -> Option<Arc<Child<Kind>>> {
-    // In a dry run, what we would have written is only in the findings.
-    pass.findings.get().cloned().or_else(|| Kind::children(routes).of(&Kind::owner(routes, pass)?.uid))
+macro_rules! part {
+    ($kind:ty, $children:ident, $seen:ident, $step:ident, $owner:path) => {
+        impl Part for $kind {
+            fn children(routes: &Routes) -> &Children<Self> {
+                &routes.$children
+            }
+            fn seen(facts: &mut Facts) -> &mut Vec<Seen<Self>> {
+                &mut facts.$seen
+            }
+            fn step(steps: &Steps) -> Option<&Step<Self>> {
+                steps.$step.as_ref()
+            }
+            fn owner(server: &GameServer, facts: &Facts) -> Option<OwnerReference> {
+                $owner(server, facts)
+            }
+        }
+    };
 }
 
-enum Step<Kind> {
-    Create(Shape, OwnerReference),
-    Repair(Arc<Child<Kind>>, Shape, Value),
-    Delete(Arc<Child<Kind>>),
+part!(Service, services, services, service, the_server);
+part!(EndpointSlice, slices, own_slices, slice, endpoints::owner);
+part!(Middleware, middlewares, middlewares, middleware, the_server);
+part!(Ingress, ingresses, ingresses, ingress, the_server);
+part!(HttpRoute, http_routes, http_routes, http_route, the_server);
+
+fn the_server(server: &GameServer, _: &Facts) -> Option<OwnerReference> {
+    Some(server.as_owner())
 }
 
 /// Our attempts at one shape. A new shape starts afresh.
@@ -67,7 +67,7 @@ struct Attempts<Kind> {
     shape: u64,
     damper: Damper,
     has_failed: bool,
-    refused: Option<(Instant, String)>,
+    refused: Option<(Instant, Reason)>,
     kind: PhantomData<Kind>,
 }
 
@@ -76,25 +76,22 @@ pub struct Keeper<Kind>(Arc<Routes>, PhantomData<Kind>);
 #[async_trait]
 impl<Kind: Part> Reconciler<GameServer> for Keeper<Kind> {
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        self.next_step(pass).is_some()
+        pass.findings.get().is_some_and(|Survey { decision, .. }| Kind::step(&decision.steps).is_some())
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        let Some(step) = self.next_step(pass) else { return Ok(()) };
-        let shape = match &step {
-            Step::Create(shape, _) | Step::Repair(_, shape, _) => shape.fingerprint(),
-            Step::Delete(_) => 0,
+        let Some(Survey { facts, decision }) = pass.findings.get() else { return Ok(()) };
+        let Some((step, owner)) = Kind::step(&decision.steps).cloned().zip(Kind::owner(pass, facts)) else {
+            return Ok(());
         };
+        let shape = step.shape().map_or(0, Shape::fingerprint);
         let fresh =
             || Attempts { shape, damper: Damper::default(), has_failed: false, refused: None, kind: PhantomData };
         let mut attempts =
             pass.memory.remove::<Attempts<Kind>>().filter(|known| known.shape == shape).unwrap_or_else(fresh);
-        let outcome = self.attempt(pass, step, &mut attempts).await;
+        let outcome = self.attempt(pass, step, &owner, &mut attempts).await;
         pass.memory.insert(attempts);
-        if !matches!(outcome, Ok(true)) {
-            pass.findings.insert(OutOfStep);
-        }
-        outcome.map(drop)
+        outcome
     }
 }
 
@@ -103,86 +100,65 @@ impl<Kind: Part> Keeper<Kind> {
         Box::new(Self(routes.clone(), PhantomData))
     }
 
-    fn next_step(&self, pass: &Pass<GameServer>) -> Option<Step<Kind>> {
-        let (routes, plan) = (&*self.0, pass.findings.get::<Plan>()?);
-        let owner = Kind::owner(routes, pass)?;
-        let present = Kind::children(routes).of(&owner.uid);
-        let want =
-            if matches!(plan, Plan::OptedOut) { Want::Absent } else { Kind::want(routes, pass, present.as_deref()) };
-        match (want, present) {
-            (Want::Absent, Some(present)) => Some(Step::Delete(present)),
-            (Want::Present(shape), None) if pass.is_live() => Some(Step::Create(shape, owner)),
-            (Want::Present(shape), Some(present)) => match shape.repair(&present, pass.name()) {
-                Some(patch) => Some(Step::Repair(present, shape, patch)),
-                // A lost reply can leave a second one under the other name.
-                None => Kind::children(routes)
-                    .all_of(&owner.uid)
-                    .into_iter()
-                    .find(|twin| twin.uid() != present.uid())
-                    .map(Step::Delete),
-            },
-            _ => None,
-        }
-    }
-
-    /// Returns whether the step was taken.
     async fn attempt(
         &self,
         pass: &mut Pass<GameServer>,
         step: Step<Kind>,
+        owner: &OwnerReference,
         attempts: &mut Attempts<Kind>,
-    ) -> anyhow::Result<bool> {
+    ) -> anyhow::Result<()> {
         if attempts.has_failed && pass.state() != pass.stored().state() {
             // Let the new state be stored first. That write brings another pass.
-            return Ok(false);
+            return Ok(());
         }
         if let Some((retry_at, why)) = attempts.refused.clone().filter(|(retry_at, _)| *retry_at > Instant::now()) {
-            return Ok(block(pass, why, retry_at - Instant::now()));
+            return block(pass, why, retry_at - Instant::now());
         }
-        let claims = match &step {
-            Step::Create(shape, _) | Step::Repair(_, shape, _) => &*shape.claims,
-            Step::Delete(_) => &[],
-        };
-        let _reservation = match self.0.claims.reserve(claims, pass, &self.0.servers) {
+        let claims = step.shape().map(|shape| &*shape.claims).unwrap_or_default();
+        let _reservation = match self.0.claims.reserve(claims, pass) {
             Ok(reservation) => reservation,
-            Err(clash) => return Ok(block(pass, clash, Duration::from_secs(1))),
+            Err(clash) => return block(pass, clash, RECHECK),
         };
         let is_dry_run = Kind::children(&self.0).store.is_dry_run();
         if !attempts.has_failed
             && !is_dry_run
             && let Err(pause) = attempts.damper.permit()
         {
-            let why = format!("something else keeps changing the {}, so Stadion has paused its repairs", Kind::KIND);
-            return Ok(block(pass, why, pause));
+            return block(pass, Reason::Contested(Kind::PIECE), pause);
         }
 
-        let outcome = self.take(pass, step).await;
+        let outcome = self.take(pass, step, owner).await;
         attempts.has_failed = outcome.is_err();
-        let Err(error) = outcome else { return Ok(true) };
-        let why = format!("the {} was refused: {error}", Kind::KIND);
+        let Err(error) = outcome else { return Ok(()) };
+        let why = Reason::Refused { piece: Kind::PIECE, message: error.to_string() };
         if error.is_invalid() {
             attempts.refused = Some((Instant::now() + TRUCE, why.clone()));
-            return Ok(block(pass, why, TRUCE));
+            return block(pass, why, TRUCE);
         }
         if error.is_forbidden() || error.is_already_exists() {
-            block(pass, why, TRUCE);
+            block(pass, why, TRUCE)?;
         }
-        Err(anyhow::Error::from(error).context(format!("cannot write the {}", Kind::KIND)))
+        Err(anyhow::Error::from(error).context(format!("cannot write the {}", Kind::PIECE)))
     }
 
-    async fn take(&self, pass: &mut Pass<GameServer>, step: Step<Kind>) -> Result<(), ApiError> {
+    async fn take(
+        &self,
+        pass: &mut Pass<GameServer>,
+        step: Step<Kind>,
+        owner: &OwnerReference,
+    ) -> Result<(), ApiError> {
         let store = &Kind::children(&self.0).store;
-        let (reason, written) = match step {
-            Step::Create(shape, owner) => ("Created", self.create(pass, &shape, &owner).await?),
-            Step::Repair(present, _, patch) => ("Updated", store.patch(&present, patch).await?),
-            Step::Delete(present) => {
-                store.delete(&present).await?;
-                pass.note_fact("Deleted", format!("Deleted {} {}", Kind::KIND, present.name()));
-                return Ok(());
-            }
+        let (verb, child, remains) = match step {
+            Step::Create(shape) => ("Created", self.create(pass, &shape, owner).await?, true),
+            Step::Repair(present, _, patch) => ("Updated", store.patch(&present, patch).await?, true),
+            Step::Delete(present) => store.delete(&present).await.map(|()| ("Deleted", present, false))?,
         };
-        pass.note_fact(reason, format!("{reason} {} {}", Kind::KIND, written.name()));
-        pass.findings.insert(written);
+        pass.note_fact(verb, format!("{verb} {} {}", Kind::PIECE, child.name()));
+        Survey::revise(pass, |facts| {
+            let seen = Kind::seen(facts);
+            seen.retain(|earlier| earlier.name() != child.name());
+            seen.splice(..0, remains.then(|| child.into()));
+        });
         Ok(())
     }
 
@@ -209,7 +185,7 @@ impl<Kind: Part> Keeper<Kind> {
                 created => Some(created?),
             };
             if let Some(ours) = found.filter(is_ours) {
-                let Some(patch) = shape.repair(&ours, server.name()).filter(|_| ours.uid() != "") else {
+                let Some(patch) = shape.repair(&ours.clone().into(), server.name()).filter(|_| ours.uid() != "") else {
                     return Ok(ours);
                 };
                 return store.patch(&ours, patch).await;
@@ -223,10 +199,11 @@ impl<Kind: Part> Keeper<Kind> {
     }
 }
 
-fn block(pass: &mut Pass<GameServer>, why: String, retry_in: Duration) -> bool {
-    pass.findings.get_or_insert(Blocked(why));
+/// The first obstacle stands.
+fn block(pass: &mut Pass<GameServer>, why: Reason, retry_in: Duration) -> anyhow::Result<()> {
+    Survey::revise(pass, |facts| _ = facts.obstacle.get_or_insert(why));
     pass.wake_in(retry_in);
-    false
+    Ok(())
 }
 
 /// Each is valid for every kind. A Service's name may have no dot, and must begin with a letter.

@@ -2,18 +2,8 @@
 
 use serde_json::json;
 
-use super::{
-    Flavour, Routes,
-    child::{Child, ChildKind, Children},
-    ingress::Ingress,
-    keeper::{Part, Shape, Want, current},
-    plan::{Plan, Target},
-    service::Service,
-};
-use crate::{
-    api::{GameServer, Meta},
-    engine::Pass,
-};
+use super::{Child, ChildKind, Facts, Piece, backend::Target, flavour::Flavour, shape::Shape, steps::Step};
+use crate::api::{GameServer, Meta};
 
 /// The Ingress annotation that lists a route's middlewares.
 pub const MIDDLEWARES: &str = "traefik.ingress.kubernetes.io/router.middlewares";
@@ -24,15 +14,20 @@ pub struct Middleware;
 impl ChildKind for Middleware {
     const GROUP: &str = "traefik.io";
     const VERSION: &str = "v1alpha1";
-    const KIND: &str = "Middleware";
+    const PIECE: Piece = Piece::Middleware;
     const PLURAL: &str = "middlewares";
 }
 
 impl Child<Middleware> {
     /// Its name in [`MIDDLEWARES`].
     pub fn reference(&self) -> String {
-        format!("{}-{}@kubernetescrd", self.namespace(), self.name())
+        format!("{}@kubernetescrd", traefik_name(&format!("{}-{}", self.namespace(), self.name())))
     }
+}
+
+/// Traefik makes one `-` of each run of other characters than letters and digits.
+pub fn traefik_name(name: &str) -> String {
+    Vec::from_iter(name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())).join("-")
 }
 
 impl Target {
@@ -41,21 +36,18 @@ impl Target {
     }
 }
 
-impl Part for Middleware {
-    fn children(routes: &Routes) -> &Children<Self> {
-        &routes.middlewares
+pub fn step(server: &GameServer, target: &Target, facts: &Facts) -> Option<Step<Middleware>> {
+    if !target.needs_middleware() {
+        return removal(facts);
     }
+    let body = json!({"spec": {"stripPrefix": {"prefixes": [target.route.prefix]}}});
+    Step::toward(Shape { body, ..Default::default() }, &facts.middlewares, server)
+        .filter(|_| !facts.services.is_empty())
+}
 
-    fn want(routes: &Routes, pass: &Pass<GameServer>, present: Option<&Child<Self>>) -> Want {
-        let Some(target) = Plan::target(pass) else { return Want::Untouched };
-        if target.needs_middleware() && current::<Service>(routes, pass).is_some() {
-            let body = json!({"spec": {"stripPrefix": {"prefixes": [target.route.prefix]}}});
-            return Want::Present(Shape { body, ..Default::default() });
-        }
-        // Traefik drops a route whose middleware is missing, so the Ingress lets go of it first.
-        let is_in_use = present.zip(current::<Ingress>(routes, pass)).is_some_and(|(middleware, ingress)| {
-            ingress.annotation(MIDDLEWARES).is_some_and(|list| list.contains(&middleware.reference()))
-        });
-        if is_in_use { Want::Untouched } else { Want::Absent }
-    }
+/// Traefik drops a route whose middleware is missing, so the Ingress lets go of it first.
+pub fn removal(facts: &Facts) -> Option<Step<Middleware>> {
+    let reference = facts.middlewares.first()?.reference();
+    let mut lists = facts.ingresses.iter().filter_map(|ingress| ingress.annotation(MIDDLEWARES));
+    Step::remove(&facts.middlewares).filter(|_| !lists.any(|list| list.contains(&reference)))
 }

@@ -2,7 +2,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::probe::Proxy;
+use super::proxies::NamedProxy;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "routes")]
@@ -12,14 +12,18 @@ pub struct Options {
     /// Whether servers may ask for an HTTPRoute. With auto they may once the Gateway API's CRDs are installed
     #[arg(long = "enable-gateway-api", value_name = "WHEN", default_value = "auto", ignore_case = true)]
     pub gateway_api: GatewayApi,
-    /// Who writes the EndpointSlices of new Services: Kubernetes, which keeps them right while Stadion is down,
-    /// or Stadion, which is faster
-    #[arg(long, value_name = "MODE", default_value = "selector")]
-    pub endpoints: Endpoints,
-    /// Mark a route only once a request through its proxy reaches the game. NAME is an ingress class or a Gateway;
-    /// repeatable, with an https URL for routes that use TLS
+    /// Where to probe a proxy that publishes no address. NAME is an ingress class or a Gateway; repeatable, for
+    /// https and for further replicas
     #[arg(long = "probe-proxy", value_name = "NAME=URL")]
-    pub proxies: Vec<Proxy>,
+    pub proxies: Vec<NamedProxy>,
+    #[arg(long = "endpoints", hide = true, value_parser = only_selector)]
+    _endpoints: Option<()>,
+}
+
+fn only_selector(mode: &str) -> Result<(), &'static str> {
+    let refusal =
+        "remove this flag: Kubernetes keeps the endpoints, and existing Services get a selector by themselves";
+    if mode == "selector" { Ok(()) } else { Err(refusal) }
 }
 
 /// What the installer lets a server ask for.
@@ -31,8 +35,8 @@ pub struct Policy {
     /// Route development servers whose address lies in these ranges [default: none]
     #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
     pub dev_address_cidrs: Vec<IpNet>,
-    /// Let any server's pass-through annotations name middlewares, Secrets and Services in these namespaces
-    /// [default: only in its own]
+    /// Let any server's pass-through annotations name middlewares, Secrets and Services in these namespaces, and its
+    /// path lie under their sites [default: only its own]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     pub shared_namespaces: Vec<String>,
     /// Pass through every annotation, even those that configure the shared proxy or reach into other namespaces
@@ -49,16 +53,15 @@ pub enum GatewayApi {
     Off,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Endpoints {
-    Selector,
-    Direct,
-}
-
 impl Policy {
     pub fn allowing_everything() -> Self {
         let dev_address_cidrs = vec![IpNet::V4(Default::default()), IpNet::V6(Default::default())];
         Self { dev_address_cidrs, allow_snippets: true, ..Default::default() }
+    }
+
+    /// Whether a server in `home` may use what is in `namespace`.
+    pub fn shares(&self, home: &str, namespace: &str) -> bool {
+        home == namespace || self.shared_namespaces.iter().any(|shared| shared.trim() == namespace)
     }
 
     pub fn allows_host(&self, host: &str) -> bool {

@@ -12,6 +12,8 @@ pub struct Pods {
     pub owned: Store<Pod>,
     /// Those that other workloads run, and that ask for a GameServer.
     pub adopted: Store<Pod>,
+    /// Whether the owned ones run Stadion's sidecar, and not Agones'.
+    pub have_sidecars: bool,
 }
 
 impl Pods {
@@ -23,7 +25,7 @@ impl Pods {
         let owned = cluster.trimmed_store(Watch { label, writes, ..Default::default() }, trim);
         let adopted = cluster.store(Watch { label: Some(keys::ADOPT.into()), need, ..Default::default() });
         [&owned, &adopted].into_iter().for_each(|store| queue.follow(store, |pod| [Key::of(pod)]));
-        Self { owned, adopted }
+        Self { owned, adopted, have_sidecars: !is_companion }
     }
 
     pub fn store_of(&self, server: &GameServer) -> &Store<Pod> {

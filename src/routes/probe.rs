@@ -1,163 +1,209 @@
-//! Asks for the game through its proxy, since a proxy takes a moment to load a route and says nothing when it has.
+//! Asks the proxy whether it has a route, since it takes a while to load one and says nothing when it has.
+//!
+//! `answer` makes one request, `inquiry` draws conclusions from a few, and this module repeats that at a bounded pace.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+mod answer;
+mod inquiry;
+mod player;
 
-use http::{Request, Uri, header::HOST};
-use kube::{Client, Config, client::Body};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
 use parking_lot::Mutex;
-use tokio::{sync::Semaphore, task::JoinSet, time::Instant};
-
-use super::{Backend, Route, signals::Wait};
-use crate::{
-    api::{GameServer, keys},
-    engine::{Key, Pass, Queue, retry::Backoff},
+pub use player::reach_as_a_player;
+use tokio::{
+    sync::{Notify, Semaphore},
+    task::JoinSet,
+    time::{Instant, sleep},
 };
 
-const CONCURRENT_PROBES: usize = 32;
-const DEADLINE: Duration = Duration::from_secs(2);
-/// After this long a failing probe is reported, and tried less often.
-const PATIENCE: Duration = Duration::from_secs(10);
+use self::{
+    answer::{Answer, Dialler, Request},
+    inquiry::{Inquiry, World},
+};
+use super::{
+    Reason,
+    flavour::Flavour,
+    proxies::{Proxies, Site, Way},
+    route::Host,
+};
+use crate::{
+    api::{GameServer, State, limits},
+    engine::{Budget, Key, Memo, Pass, Queue},
+};
 
-/// Where the proxy of one ingress class or Gateway listens.
-#[derive(Clone, Debug)]
-pub struct Proxy {
-    name: String,
-    url: Uri,
+/// Each probe under way lengthens the pause of all by this much, so that together they retry 100 times a second at most.
+const PAUSE_FOR_EACH: Duration = Duration::from_millis(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// After a change, the proxy answers by the old route until it reloads. Traefik does so every two seconds.
+const RELOAD: Duration = Duration::from_millis(2500);
+/// A route that loads after this long says that the proxy has cleared a backlog, so the other probes try at once.
+const BACKLOG: Duration = Duration::from_secs(10);
+/// How long a proxy's answer for a host with no route is remembered.
+const CONTROL_LIFETIME: Duration = Duration::from_secs(5);
+
+/// How far a request is known to get. Each implies those before it.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+pub enum Proof {
+    /// The proxy has the route.
+    Loaded,
+    /// The proxy dials the pod, whether or not the game listens yet.
+    Forwards,
+    /// The game is reached.
+    Answers,
 }
 
-impl FromStr for Proxy {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parts = text.split_once('=').and_then(|(name, url)| Some((name, url.trim().parse::<Uri>().ok()?)));
-        let parts = parts.filter(|(_, url)| matches!(url.scheme_str(), Some("http" | "https")) && url.path() == "/");
-        let (name, url) = parts.ok_or("expected NAME=URL, such as traefik=http://traefik.traefik.svc:80")?;
-        Ok(Self { name: name.trim().into(), url })
-    }
+/// Everything that a probe of one version of a route depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    pub version: String,
+    /// Whether an earlier version may still be loaded.
+    pub is_change: bool,
+    pub site: Site,
+    pub flavour: Flavour,
+    pub hosts: Vec<Host>,
+    pub prefix: String,
+    pub strips_prefix: bool,
+    /// What to ask the game for.
+    pub path: String,
+    pub ends_tls: bool,
+    /// Players are sent to TLS, which something other than the route may end.
+    pub has_secure_url: bool,
+    /// Where the game's own answer can be had.
+    pub pod: Option<SocketAddr>,
+    pub needs: Proof,
 }
 
-/// The probing of one version of a route. Dropping the last copy stops it.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Finding {
+    Failing(Reason),
+    /// Every replica has the route, but the needed proof is lacking for this reason.
+    Loaded(Reason),
+    Proven,
+}
+
+/// The asking of one question. Dropping the last copy stops it.
 #[derive(Clone)]
 pub struct Probe {
-    subject: String,
-    /// `None` until it succeeds or is overdue.
-    outcome: Arc<Mutex<Option<Result<(), String>>>>,
+    question: Arc<Question>,
+    /// The server's, when we last looked.
+    state: State,
+    shared: Arc<Shared>,
     _task: Arc<JoinSet<()>>,
 }
 
+#[derive(Default)]
+struct Shared {
+    finding: Mutex<Option<Finding>>,
+    try_now: Notify,
+}
+
+impl Probe {
+    pub fn finding(&self) -> Option<(Arc<Question>, Finding)> {
+        Some((self.question.clone(), self.shared.finding.lock().clone()?))
+    }
+}
+
 pub struct Prober {
+    proxies: Arc<Proxies>,
     queue: Queue,
-    slots: Arc<Semaphore>,
+    dialler: Dialler,
+    slots: Semaphore,
+    budget: Mutex<Budget>,
+    controls: Memo<Request, Answer>,
+    /// Each task holds a copy.
+    under_way: Arc<()>,
+    backlog_cleared: Notify,
+    last_cleared: Mutex<Option<Instant>>,
 }
 
 impl Prober {
-    pub fn new(queue: Queue) -> Self {
-        Self { queue, slots: Arc::new(Semaphore::new(CONCURRENT_PROBES)) }
+    pub fn new(proxies: Arc<Proxies>, queue: Queue) -> anyhow::Result<Arc<Self>> {
+        let interval = Duration::from_secs(1) / limits::PROBES_A_SECOND;
+        Ok(Arc::new(Self {
+            proxies,
+            queue,
+            dialler: Dialler::new()?,
+            slots: Semaphore::new(limits::PROBES_AT_ONCE),
+            budget: Mutex::new(Budget::new(limits::PROBES_AT_ONCE as u32, interval)),
+            controls: Memo::new(CONTROL_LIFETIME),
+            under_way: Arc::default(),
+            backlog_cleared: Notify::new(),
+            last_cleared: Mutex::default(),
+        }))
     }
 
-    /// Passes if the route's proxy is not among `proxies`, or a probe of this version has reached the game.
-    pub fn verify(
-        &self,
-        pass: &mut Pass<GameServer>,
-        proxies: &[Proxy],
-        route: &Route,
-        scheme: &str,
-        version: &str,
-    ) -> Result<(), Wait> {
-        let (Backend::Ingress { class: Some(name) } | Backend::Gateway { name, .. }) = &route.backend else {
-            return Ok(());
-        };
-        let named = proxies.iter().filter(|proxy| proxy.name == *name);
-        let Some(proxy) = named.min_by_key(|proxy| proxy.url.scheme_str() != Some(scheme)) else { return Ok(()) };
-        let (host, path) = (route.hosts[0].name.replace('*', "probe"), format!("{}{}", route.prefix, route.probe_path));
-
-        let subject = format!("{version} {path}");
-        let running = pass.memory.remove::<Probe>().filter(|probe| probe.subject == subject);
-        let probe = running.unwrap_or_else(|| {
-            self.start(
-                Key::of(&**pass),
-                subject,
-                Target { proxy: proxy.url.clone(), host, path, checks_certificate: false },
-            )
+    /// Sees to it that this question is being asked for the server, and no other. Each new finding brings a pass.
+    pub fn keep_asking(self: &Arc<Self>, pass: &mut Pass<GameServer>, question: Option<Arc<Question>>) {
+        let running = pass.memory.remove::<Probe>();
+        let Some(question) = question else { return };
+        let mut probe = running.filter(|probe| probe.question == question).unwrap_or_else(|| {
+            let (shared, mut task) = (Arc::<Shared>::default(), JoinSet::new());
+            task.spawn(self.clone().pursue(Key::of(&**pass), question.clone(), shared.clone()));
+            Probe { question, state: pass.state(), shared, _task: Arc::new(task) }
         });
-        let outcome = probe.outcome.lock().clone();
+        if std::mem::replace(&mut probe.state, pass.state()) != pass.state() {
+            probe.shared.try_now.notify_one();
+        }
         pass.memory.insert(probe);
-        match outcome {
-            Some(outcome) => outcome.map_err(|why| Wait::for_up_to(0, why)),
-            None => Err(Wait::for_up_to(600, "the proxy has not loaded the route yet")),
-        }
     }
 
-    fn start(&self, server: Key, subject: String, target: Target) -> Probe {
-        let (queue, slots, outcome) = (self.queue.clone(), self.slots.clone(), Arc::new(Mutex::new(None)));
-        let report = outcome.clone();
-        let mut task = JoinSet::new();
-        task.spawn(async move {
-            let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_millis(400));
-            let began = Instant::now();
-            loop {
-                let attempt = {
-                    let _slot = slots.acquire().await;
-                    target.reach().await
-                };
-                let is_overdue = began.elapsed() > PATIENCE;
-                if (attempt.is_ok() || is_overdue) && report.lock().replace(attempt.clone()).as_ref() != Some(&attempt)
-                {
-                    queue.add(server.clone());
-                }
-                if attempt.is_ok() {
-                    return;
-                }
-                tokio::time::sleep(backoff.next_delay() * if is_overdue { 5 } else { 1 }).await;
+    async fn pursue(self: Arc<Self>, server: Key, question: Arc<Question>, shared: Arc<Shared>) {
+        let _counted = self.under_way.clone();
+        if question.is_change {
+            sleep(RELOAD).await;
+        }
+        let inquiry = Inquiry::new(&*self, &question);
+        loop {
+            // Boxed, so that a probe that only waits is small.
+            let finding = Box::pin(inquiry.attempt()).await;
+            if shared.finding.lock().replace(finding.clone()).as_ref() != Some(&finding) {
+                self.queue.add(server.clone());
             }
-        });
-        Probe { subject, outcome, _task: Arc::new(task) }
-    }
-}
-
-struct Target {
-    proxy: Uri,
-    host: String,
-    path: String,
-    checks_certificate: bool,
-}
-
-/// Requests a server's URL by way of DNS, and with its certificate checked.
-pub async fn reach_as_a_player(url: &str, probe_path: &str) -> Result<(), String> {
-    let url = url.strip_prefix("ws").map_or(url.into(), |rest| format!("http{rest}"));
-    let url: Uri = url.parse().map_err(|error| format!("{url} is not a URL: {error}"))?;
-    let (Some(scheme), Some(authority)) = (url.scheme(), url.authority()) else {
-        return Err(format!("{url} has no host"));
-    };
-    let proxy = format!("{scheme}://{authority}").parse().map_err(|error| format!("{url} is not a URL: {error}"))?;
-    let path = format!("{}{probe_path}", url.path().trim_end_matches('/'));
-    Target { proxy, host: authority.host().into(), path, checks_certificate: true }.reach().await
-}
-
-impl Target {
-    async fn reach(&self) -> Result<(), String> {
-        let Self { proxy, host, path, .. } = self;
-        let status =
-            tokio::time::timeout(DEADLINE, self.status()).await.unwrap_or_else(|_| Err(anyhow::anyhow!("timed out")));
-        match status.map_err(|error| format!("no answer for {host}{path} from {proxy}: {}", error.root_cause()))? {
-            // A proxy gives these by itself. Any other, such as a WebSocket server's 400 or 426, comes from the game.
-            status @ (300..=399 | 404 | 421 | 500..) => Err(format!(
-                "the proxy answers {status} for {host}{path}; if that is the game's own answer, set {}",
-                keys::PROBE_PATH
-            )),
-            _ => Ok(()),
+            if finding == Finding::Proven {
+                break;
+            }
+            tokio::select! {
+                () = sleep(pause(inquiry.age(), Arc::strong_count(&self.under_way) - 1)) => {}
+                () = shared.try_now.notified() => {}
+                () = self.backlog_cleared.notified() => {}
+            }
+        }
+        let mut last = self.last_cleared.lock();
+        if inquiry.age() > BACKLOG && last.is_none_or(|last| last.elapsed() > BACKLOG) {
+            *last = Some(Instant::now());
+            self.backlog_cleared.notify_waiters();
         }
     }
+}
 
-    /// kube's client is a plain HTTP client here: it follows no redirect, and has no credentials to send.
-    async fn status(&self) -> anyhow::Result<u16> {
-        let mut config = Config::new(self.proxy.clone());
-        if !self.checks_certificate {
-            // The question is whether the route is loaded. The certificate has a signal of its own.
-            (config.accept_invalid_certs, config.root_cert) = (true, Some(Vec::new()));
+fn pause(age: Duration, probes: usize) -> Duration {
+    (age / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(PAUSE_FOR_EACH * probes as u32)
+}
+
+impl World for Prober {
+    async fn ask(&self, request: &Request) -> Answer {
+        let _slot = self.slots.acquire().await;
+        let wait = self.budget.lock().book(1, Duration::MAX).unwrap_or_default();
+        if !wait.is_zero() {
+            sleep(wait).await;
         }
-        (config.tls_server_name, config.default_retry) = (Some(self.host.clone()), false);
-        let request = Request::get(&self.path).header(HOST, &self.host).header("user-agent", "stadion-probe");
-        Ok(Client::try_from(config)?.send(request.body(Body::empty())?).await?.status().as_u16())
+        Box::pin(self.dialler.ask(request)).await
+    }
+
+    async fn recall(&self, control: &Request) -> Answer {
+        self.controls.get_or(control.clone(), self.ask(control)).await
+    }
+
+    fn ways(&self, site: &Site, is_tls: bool) -> Vec<Way> {
+        self.proxies.ways(site, is_tls)
+    }
+
+    async fn replicas(&self, way: &Way) -> Result<Vec<SocketAddr>, String> {
+        Box::pin(self.proxies.replicas(way)).await
+    }
+
+    fn is_busy(&self, site: &Site) -> bool {
+        self.proxies.is_busy(site)
     }
 }

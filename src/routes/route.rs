@@ -1,6 +1,9 @@
 //! The route that a server asks for.
 
-use crate::api::{Port, TemplateMeta};
+use crate::{
+    api::{Port, TemplateMeta},
+    engine::Key,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route {
@@ -10,7 +13,7 @@ pub struct Route {
     pub prefix: String,
     pub strip_prefix: bool,
     pub port: Port,
-    pub backend: Backend,
+    pub via: Via,
     /// Labels and annotations for the Ingress or HTTPRoute.
     pub metadata: TemplateMeta,
     pub service_metadata: TemplateMeta,
@@ -25,17 +28,28 @@ pub struct Host {
     pub tls_secret: Option<String>,
 }
 
+/// The proxy that is to carry the route.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Backend {
-    /// With no class, the cluster's default.
-    Ingress {
-        class: Option<String>,
-    },
-    Gateway {
-        name: String,
-        namespace: Option<String>,
-        section: Option<String>,
-    },
+pub enum Via {
+    /// An ingress class; with no name, the cluster's default.
+    Class(Option<String>),
+    Gateway(Parent),
+}
+
+/// A Gateway, and perhaps one of its listeners.
+#[derive(Clone, Debug, PartialEq, serde::Deserialize)]
+pub struct Parent {
+    pub name: String,
+    pub namespace: Option<String>,
+    #[serde(rename = "sectionName")]
+    pub section: Option<String>,
+}
+
+impl Parent {
+    /// `home` is the route's namespace.
+    pub fn key(&self, home: &str) -> Key {
+        Key::new(self.namespace.as_deref().unwrap_or(home), &self.name)
+    }
 }
 
 impl Route {
@@ -44,7 +58,16 @@ impl Route {
         if self.prefix.is_empty() { "/" } else { &self.prefix }
     }
 
+    pub fn parent(&self) -> Option<&Parent> {
+        if let Via::Gateway(parent) = &self.via { Some(parent) } else { None }
+    }
+
+    /// Each host that the Ingress ends TLS for, with its Secret.
+    pub fn secrets(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.hosts.iter().filter_map(|host| Some((&*host.name, host.tls_secret.as_deref()?)))
+    }
+
     pub fn has_tls_secret(&self) -> bool {
-        self.hosts.iter().any(|host| host.tls_secret.is_some())
+        self.secrets().next().is_some()
     }
 }

@@ -9,7 +9,7 @@ use futures::future::try_join_all;
 use super::{Child, ChildKind, Routes, child::Children};
 use crate::{
     api::{GameServer, Meta},
-    engine::{ApiError, Key, Pass, Reconciler},
+    engine::{ApiError, Pass, Reconciler},
 };
 
 pub struct Teardown(pub Arc<Routes>);
@@ -23,16 +23,14 @@ impl Reconciler<GameServer> for Teardown {
 
     /// What a failure leaves behind is left to the garbage collector.
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        let (routes, uid) = (&*self.0, pass.uid());
-        let services = routes.services.all_of(uid);
-        let slices = (services.iter())
-            .flat_map(|service| routes.slices_by_service.get(Key::of(&**service).as_str()))
-            .filter(|slice| slice.is_ours());
+        let (routes, namespace, uid) = (&*self.0, pass.namespace(), pass.uid());
+        let services = routes.services.of(namespace, uid);
+        let slices = services.iter().flat_map(|service| routes.slices_of(service)).filter(|slice| slice.is_ours());
         tokio::try_join!(
             delete(&routes.slices, slices.collect()),
-            delete(&routes.ingresses, routes.ingresses.all_of(uid)),
-            delete(&routes.http_routes, routes.http_routes.all_of(uid)),
-            delete(&routes.middlewares, routes.middlewares.all_of(uid)),
+            delete(&routes.ingresses, routes.ingresses.of(namespace, uid)),
+            delete(&routes.http_routes, routes.http_routes.of(namespace, uid)),
+            delete(&routes.middlewares, routes.middlewares.of(namespace, uid)),
             delete(&routes.services, services),
         )?;
         Ok(())

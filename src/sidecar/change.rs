@@ -4,11 +4,14 @@ use std::collections::HashSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
+use super::sockets::Listeners;
 use crate::api::{GameServer, List, Meta, State, Timestamp, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     State(Transition),
+    /// The pod's listening sockets, from which it follows whether the game is deaf to its route.
+    Sockets(Listeners),
     Label {
         key: String,
         value: String,
@@ -98,7 +101,8 @@ impl Transition {
         server.status.reserved_until = None;
         server.status.state = match self {
             Self::Ready { .. } | Self::FirstReady | Self::Expire { .. } => {
-                if server.may_become_ready() {
+                // The controller then stores Ready and takes the mark down in one write.
+                if server.may_become_ready() && !server.is_marked_on_trust() {
                     State::Ready
                 } else {
                     State::RequestReady
@@ -124,6 +128,10 @@ impl Change {
         let status = &mut server.status;
         match self {
             Self::State(transition) => transition.apply(server),
+            Self::Sockets(listeners) => {
+                let report = listeners.report(server).and_then(|report| serde_json::to_string(&report).ok());
+                server.set_annotation(keys::NOT_LISTENING, report.as_deref());
+            }
             Self::Label { key, value } => server.set_label(key, value.as_str()),
             Self::Annotation { key, value } => server.set_annotation(key, value.as_str()),
             Self::Counter { name, capacity, count, add } => {
@@ -163,6 +171,7 @@ impl Change {
     pub fn target(&self) -> (&'static str, &str) {
         match self {
             Self::State(_) => ("status", "state"),
+            Self::Sockets(_) => ("annotation", keys::NOT_LISTENING),
             Self::Label { key, .. } => ("label", key),
             Self::Annotation { key, .. } => ("annotation", key),
             Self::Counter { name, .. } => ("counter", name),
@@ -175,7 +184,7 @@ impl Change {
     /// Folds in the next change to the same target, if one change can stand for both.
     pub fn absorb(&mut self, next: &Self) -> bool {
         match (&mut *self, next) {
-            (Self::Label { .. } | Self::Annotation { .. }, _)
+            (Self::Label { .. } | Self::Annotation { .. } | Self::Sockets(_), _)
             | (Self::List { capacity: None, .. }, Self::List { capacity: None, values: Some(_), .. }) => {
                 *self = next.clone();
             }
@@ -192,5 +201,15 @@ impl Change {
 
     pub fn is_state(&self) -> bool {
         matches!(self, Self::State(_))
+    }
+
+    /// Whether it bears on who is sent to the server.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self, Self::State(_) | Self::Sockets(_))
+    }
+
+    /// Whether it can open the server to players.
+    pub fn opens(&self) -> bool {
+        matches!(self, Self::State(to) if !matches!(to, Transition::Unhealthy | Transition::Shutdown))
     }
 }

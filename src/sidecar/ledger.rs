@@ -12,7 +12,7 @@ use crate::api::{GameServer, Meta, Timestamp, keys};
 
 /// How many changes may wait, after merging.
 pub const QUEUE_LIMIT: usize = 4096;
-/// Further places that only state changes may take.
+/// Further places that only urgent changes may take.
 const STATE_RESERVE: usize = 64;
 
 /// A place in the order of all changes.
@@ -73,7 +73,7 @@ impl Ledger {
 
     /// Whether the next write should go without waiting for more changes.
     pub fn is_pressing(&self) -> bool {
-        self.is_hurried || self.queue.len() >= QUEUE_LIMIT / 4 || self.queue.iter().any(Change::is_state)
+        self.is_hurried || self.queue.len() >= QUEUE_LIMIT / 4 || self.queue.iter().any(Change::is_urgent)
     }
 
     /// The process is about to end.
@@ -85,7 +85,7 @@ impl Ledger {
         let sent = self.open_write.as_ref().map_or(0, |write| write.through.0 - self.settled.0);
         let previous = self.queue.range_mut(sent..).rfind(|previous| previous.target() == change.target());
         let is_absorbed = previous.is_some_and(|previous| previous.absorb(&change));
-        if !is_absorbed && self.queue.len() >= QUEUE_LIMIT + if change.is_state() { STATE_RESERVE } else { 0 } {
+        if !is_absorbed && self.queue.len() >= QUEUE_LIMIT + if change.is_urgent() { STATE_RESERVE } else { 0 } {
             return Err(QueueFull);
         }
         if let Some(expected) = &mut self.expected {

@@ -68,6 +68,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub fn is_in_pod(&self) -> bool {
+        !self.is_local() && self.kubeconfig.is_none()
+    }
+
     pub fn is_local(&self) -> bool {
         self.local || self.file.is_some() || !self.test.is_empty()
     }

@@ -59,7 +59,7 @@ impl Sdk {
             let rule = "must be 1 to 59 letters, digits, '-', '_' or '.', and begin and end with a letter or digit";
             return Err(Status::invalid_argument(format!("key: {rule}")));
         }
-        if full_key == keys::SDK_WRITE {
+        if [keys::SDK_WRITE, keys::NOT_LISTENING].contains(&&*full_key) {
             return Err(Status::invalid_argument(format!("key: {key} is reserved for the sidecar")));
         }
         _ = self.store.load().await;

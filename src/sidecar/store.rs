@@ -13,6 +13,7 @@ use super::{
     change::{Change, Transition, reservation_end},
     ledger::{Ledger, QUEUE_LIMIT, QueueFull, Ticket},
     local,
+    sockets::{Listeners, SocketTable},
 };
 use crate::api::{GameServer, Timestamp};
 
@@ -43,6 +44,7 @@ pub struct Store {
     ledger: watch::Sender<Ledger>,
     versions: broadcast::Sender<Arc<GameServer>>,
     following: watch::Sender<Following>,
+    sockets: Option<SocketTable>,
 }
 
 impl From<QueueFull> for Status {
@@ -58,7 +60,18 @@ impl Store {
             ledger: watch::Sender::default(),
             versions: broadcast::Sender::new(WATCH_BACKLOG),
             following: watch::Sender::new(Following::Optional),
+            sockets: None,
         }
+    }
+
+    pub fn watching(self, sockets: Option<SocketTable>) -> Self {
+        Self { sockets, ..self }
+    }
+
+    /// `None` if they cannot be known, or the server has no route that they could matter to.
+    pub fn listeners(&self) -> Option<Listeners> {
+        let matters = |server: &GameServer| server.port_to_listen_on().is_some() && server.is_live();
+        self.sockets.as_ref().filter(|_| self.read(|ledger| ledger.expected().is_none_or(matters)))?.read()
     }
 
     pub fn read<T>(&self, read: impl FnOnce(&Ledger) -> T) -> T {
@@ -157,8 +170,13 @@ impl Store {
     }
 
     pub fn submit(&self, change: Change) -> Result<Ticket, QueueFull> {
+        let listeners = change.opens().then(|| self.listeners()).flatten();
         self.edit(|ledger| match self.mode {
-            Mode::Cluster => ledger.push(change),
+            // Queued together, they are stored in one write, so no allocation can come between.
+            Mode::Cluster => {
+                listeners.map(|listeners| ledger.push(Change::Sockets(listeners))).transpose()?;
+                ledger.push(change)
+            }
             Mode::Local => {
                 local::apply(ledger, &change);
                 Ok(Ticket::default())

@@ -121,9 +121,7 @@ async fn an_update_cannot_drop_a_fleets_strategy(t: &World) -> Result<()> {
 }
 
 async fn what_is_merely_suspicious_is_accepted_with_a_warning(t: &World) -> Result<()> {
-    let class =
-        json!({"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "metadata": {"name": t.namespace}});
-    t.apply(&merged(class, json!({"spec": {"controller": "k8s.io/ingress-nginx"}}))).await?;
+    let class = t.unserved_class("k8s.io/ingress-nginx").await?;
     let routed = Server::simulated().domain_route(&t.domain);
     let with_issuer =
         routed.clone().annotation("octops.io/terminate-tls", "true").annotation("octops.io/issuer-tls-name", "acme");
@@ -132,22 +130,9 @@ async fn what_is_merely_suspicious_is_accepted_with_a_warning(t: &World) -> Resu
         (merged(fleet(&Server::simulated()), json!({"metadata": routed.template()["metadata"]})), "belong in"),
         (fleet(&Server::simulated().spec(static_port)), "gets no host port"),
         (fleet(&with_issuer), "a certificate for every server"),
-        (fleet(&routed.clone().annotation("octops.io/ingress-class-name", &t.namespace)), "ingress-nginx reloads"),
+        (fleet(&routed.clone().class(&class)), "ingress-nginx reloads"),
     ] {
-        eventually(warning, async || {
-            let mut kubectl = t.cluster.kubectl();
-            kubectl
-                .args(["--namespace", &t.namespace, "create", "--dry-run=server", "-f", "-"])
-                .input(&object.to_string())?;
-            let output = tokio::task::spawn_blocking(move || kubectl.output()).await??;
-            let said = String::from_utf8_lossy(&output.stderr);
-            ensure!(
-                output.status.success() && said.starts_with("Warning: ") && said.contains(warning),
-                "kubectl said {said:?}"
-            );
-            Ok(())
-        })
-        .await?;
+        t.wait_for_admission_warning(&object, warning).await?;
     }
     Ok(())
 }

@@ -27,7 +27,7 @@ async fn a_persistent_world_answers_again_at_the_same_url(t: &World) -> Result<(
         (before.label("app"), &before["status"]["ports"]),
         (Some("world"), &json!([{"name": "web", "port": 7654}]))
     );
-    eventually("the world", async || t.join(before.url()).await).await?.play().await?;
+    t.join(before.url()).await?.play().await?;
     let pod = t.get("Pod", "world-0").await?;
     assert_eq!((&pod["spec"]["initContainers"], &pod["spec"]["containers"][0]["env"]), (&Value::Null, &Value::Null));
 
@@ -41,7 +41,7 @@ async fn a_persistent_world_answers_again_at_the_same_url(t: &World) -> Result<(
     let after = t.wait_for("GameServer", "world-0", Value::is_routed).await?;
     assert_eq!((after.uid(), after.url(), after.state()), (before.uid(), before.url(), "Allocated"));
     assert_eq!(after.label("season"), Some("3"));
-    eventually("the world", async || t.join(before.url()).await).await?.play().await.map(drop)
+    t.join(before.url()).await?.play().await.map(drop)
 }
 
 async fn a_world_goes_with_its_ordinal_or_its_workload(t: &World) -> Result<()> {

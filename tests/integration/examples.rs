@@ -82,8 +82,8 @@ async fn play_all(t: &World, examples: &[&str], servers: usize) -> Result<Vec<St
         t.kubectl_with_input(&["apply", "--filename", "-"], &read(t, name)?).await?;
     }
     let mut urls = Vec::new();
-    for server in t.wait_for_servers(servers, |server| server.is_ready() && server.is_routed()).await? {
-        let mut player = eventually("the route", async || t.join(server.url()).await).await?;
+    for server in t.wait_for_servers(servers, Value::is_playable).await? {
+        let mut player = t.join(server.url()).await?;
         assert_eq!((player.play().await?, &*player.server), (1, server.name()));
         urls.push(
             server.url().replace(server.name(), "SERVER").replace(&t.domain, "DOMAIN").trim_end_matches('/').into(),

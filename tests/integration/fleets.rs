@@ -240,7 +240,7 @@ async fn an_invalid_fleet_says_why_and_changes_nothing(t: &World) -> Result<()> 
 
 async fn only_a_server_that_is_unroutable_by_itself_is_replaced(t: &World) -> Result<()> {
     let _controller = t.controller(&["--stuck-after=2s"]).await?;
-    let routed = Server::simulated().domain_route(&t.domain).annotation("octops.io/ingress-class-name", "unserved");
+    let routed = Server::simulated().domain_route(&t.domain);
     t.apply(&Server::simulated().annotation("octops.io/gameserver-ingress-mode", "domain").fleet("broken", 2)).await?;
     t.apply(&routed.fleet("arena", 3)).await?;
     let before = t

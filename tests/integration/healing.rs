@@ -1,5 +1,7 @@
 //! Routes that repair themselves, and leave alone what is not theirs.
 
+use futures::StreamExt;
+
 use crate::support::prelude::*;
 
 tests! {
@@ -7,12 +9,12 @@ tests! {
     annotations_update_the_route_and_opting_out_removes_it,
     what_others_add_stays_and_causes_no_writes [own_controller],
     a_typo_or_a_new_rule_keeps_the_last_good_route [own_controller],
-    direct_endpoints_are_repaired_and_a_service_keeps_its_mode [own_controller],
+    a_service_with_no_selector_gets_one_and_no_player_is_cut [own_controller, containers],
     a_deleted_servers_route_does_not_wait_for_the_garbage_collector [own_controller],
     nor_does_its_http_route_or_middleware [own_controller, gateway],
     a_fight_with_another_writer_ends_in_a_warning [own_controller],
     a_failing_route_does_not_hold_up_the_server [own_controller],
-    the_mark_follows_the_games_container_and_not_the_sidecar,
+    the_mark_follows_the_games_container_and_the_pod_only_where_the_proxy_does,
 }
 
 async fn allocated(t: &World, name: &str, server: Server) -> Result<Value> {
@@ -117,33 +119,53 @@ async fn a_typo_or_a_new_rule_keeps_the_last_good_route(t: &World) -> Result<()>
     t.wait_for("GameServer", "game", |server| !server.is_routed()).await.map(drop)
 }
 
-async fn direct_endpoints_are_repaired_and_a_service_keeps_its_mode(t: &World) -> Result<()> {
+/// The objects are those that `--endpoints direct` stored in format version 1.
+async fn a_service_with_no_selector_gets_one_and_no_player_is_cut(t: &World) -> Result<()> {
     let mut controller = t.controller(&[]).await?;
-    allocated(t, "earlier", Server::simulated()).await?;
+    let server = allocated(t, "game", Server::real()).await?;
     controller.stop().await?;
-    let _controller = t.controller(&["--endpoints=direct"]).await?;
-    allocated(t, "game", Server::simulated()).await?;
-    assert_eq!(t.get("Service", "game").await?["spec"]["selector"], Value::Null);
-    assert_ne!(t.get("Service", "earlier").await?["spec"]["selector"], Value::Null);
+    let (pod, service) =
+        (t.get("Pod", "game").await?, t.patch("Service", "game", json!({"spec": {"selector": null}})).await?);
+    let labels = json!({
+        "agones.dev/gameserver": "game", "kubernetes.io/service-name": "game",
+        "endpointslice.kubernetes.io/managed-by": "stadion.dev",
+    });
+    let owner = json!({"apiVersion": "v1", "kind": "Pod", "name": "game", "uid": pod.uid(), "controller": true});
+    let conditions = json!({"ready": true, "serving": true, "terminating": false});
+    t.create(&json!({
+        "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice",
+        "metadata": {"name": "game", "labels": labels, "ownerReferences": [owner]},
+        "addressType": "IPv4", "ports": [{"name": "gameserver", "port": 7654, "protocol": "TCP"}],
+        "endpoints": [{"addresses": [pod["status"]["podIP"]], "conditions": conditions}],
+    }))
+    .await?;
+    t.delete("Endpoints", "game").await?;
+    t.kubectl(&["delete", "endpointslice", "--selector=endpointslice.kubernetes.io/managed-by!=stadion.dev"]).await?;
+    let before = t.get("GameServer", "game").await?;
+    let mut player = t.join(server.url()).await?;
 
-    let (pod, slice) = (t.get("Pod", "game").await?, t.get("EndpointSlice", "game").await?);
-    assert_eq!(slice.text("/metadata/ownerReferences/0/uid"), pod.uid());
-    let is_right = |slice: &Value| slice.text("/endpoints/0/addresses/0") == pod.text("/status/podIP");
-    t.patch("EndpointSlice", "game", json!({"endpoints": [{"addresses": ["192.0.2.9"]}]})).await?;
-    t.wait_for("EndpointSlice", "game", is_right).await?;
-    t.delete("EndpointSlice", "game").await?;
-    t.wait_for("EndpointSlice", "game", is_right).await?;
-    t.delete("Pod", "game").await?;
-    t.wait_until_gone("EndpointSlice", "game").await?;
-    t.wait_for("GameServer", "game", |server| !server.is_routed()).await.map(drop)
+    let mut slices = t.watch("EndpointSlice").await?;
+    controller.restart().await?;
+    let mut has_successor = false;
+    while let (slice, false) = slices.next().await.context("the watch ended")? {
+        has_successor |= slice.name() != "game" && slice["endpoints"][0]["conditions"]["serving"] == true;
+    }
+    assert!(has_successor, "the old slice went first");
+    let after = t.get("Service", "game").await?;
+    assert_eq!((after.uid(), &after["spec"]["selector"]), (service.uid(), &json!({"agones.dev/gameserver": "game"})));
+    assert_eq!((t.find("EndpointSlice", "game").await?, t.get("GameServer", "game").await?), (None, before));
+    player.play().await?;
+    t.join(server.url()).await?;
+
+    let mut outdated = t.spawn_controller(None, &["--endpoints=direct"]).await?;
+    assert!(!outdated.exited().await?.success() && outdated.log().contains("remove this flag"));
+    Ok(())
 }
 
 async fn a_deleted_servers_route_does_not_wait_for_the_garbage_collector(t: &World) -> Result<()> {
-    let (_controller, proxy) = t.proxied_controller(&["--endpoints=direct"]).await?;
+    let (_controller, proxy) = t.proxied_controller(&[]).await?;
     allocated(t, "game", Server::simulated()).await?;
-    // The collector could come first for the slice, which the pod owns.
-    proxy.hold_events(&["endpointslices"]);
-    assert_eq!(deleted_with(t, &proxy, "game").await?, ["pods", "endpointslices", "ingresses", "services"]);
+    assert_eq!(deleted_with(t, &proxy, "game").await?, ["pods", "ingresses", "services"]);
     Ok(())
 }
 
@@ -152,7 +174,11 @@ async fn nor_does_its_http_route_or_middleware(t: &World) -> Result<()> {
     let stripped = Server::simulated().path_route(&t.domain).annotation("stadion.dev/strip-path", "true");
     for (name, server, expected) in [
         ("ingress", stripped.clone(), &["pods", "ingresses", "middlewares", "services"][..]),
-        ("gateway", stripped.through_gateway(), &["pods", "httproutes", "services"]),
+        (
+            "gateway",
+            stripped.through_gateway().annotation("octops.io/gateway-section-name", "http"),
+            &["pods", "httproutes", "services"],
+        ),
     ] {
         t.apply(&server.named(name)).await?;
         t.wait_for("GameServer", name, |server| server.is_routed()).await?;
@@ -204,21 +230,25 @@ async fn a_failing_route_does_not_hold_up_the_server(t: &World) -> Result<()> {
     t.wait_for("GameServer", "game", Value::is_routed).await.map(drop)
 }
 
-async fn the_mark_follows_the_games_container_and_not_the_sidecar(t: &World) -> Result<()> {
-    allocated(t, "game", Server::simulated()).await?;
-    let set_ready = async |list: &str, ready: bool| {
+async fn the_mark_follows_the_games_container_and_the_pod_only_where_the_proxy_does(t: &World) -> Result<()> {
+    allocated(t, "game", Server::simulated().class(&t.trusted_class("k8s.io/ingress-nginx").await?)).await?;
+    allocated(t, "traefik", Server::simulated()).await?;
+    let set_ready = async |pod: &str, list: &str, ready: bool, is_pod_ready: &str| {
         let change = json!([
             {"op": "replace", "path": format!("/status/{list}/0/ready"), "value": ready},
-            {"op": "replace", "path": "/status/conditions", "value": [{"type": "Ready", "status": "False"}]},
+            {"op": "replace", "path": "/status/conditions", "value": [{"type": "Ready", "status": is_pod_ready}]},
         ]);
-        t.patch("Pod", "game/status", change).await
+        t.patch("Pod", &format!("{pod}/status"), change).await
     };
-    set_ready("initContainerStatuses", false).await?;
-    set_ready("containerStatuses", false).await?;
-    t.wait_for("GameServer", "game", |server| {
-        !server.is_routed() && server.route_problem().contains("game is not ready")
-    })
-    .await?;
-    set_ready("containerStatuses", true).await?;
-    t.wait_for("GameServer", "game", |server| server.is_routed() && server.route_problem().is_empty()).await.map(drop)
+    let is_well = |server: &Value| server.is_routed() && server.route_problem().is_empty();
+    set_ready("game", "initContainerStatuses", false, "False").await?;
+    set_ready("game", "containerStatuses", false, "False").await?;
+    assert!(!t.wait_for_problem("game", "game is not ready").await?.is_routed());
+    set_ready("game", "containerStatuses", true, "False").await?;
+    t.wait_for("GameServer", "game", is_well).await?;
+
+    set_ready("traefik", "initContainerStatuses", false, "False").await?;
+    assert!(!t.wait_for_problem("traefik", "while the pod is not ready").await?.is_routed());
+    set_ready("traefik", "initContainerStatuses", true, "True").await?;
+    t.wait_for("GameServer", "traefik", is_well).await.map(drop)
 }

@@ -36,7 +36,7 @@ async fn play_through_a_release(t: &World) -> Result<()> {
     t.apply(&game.named("game")).await?;
     t.wait_for("GameServer", "game", |server| server.is_ready() && server.is_routed()).await?;
     let server = t.set_state("game", "Allocated").await?;
-    let mut player = eventually("the route", async || t.join(server.url()).await).await?;
+    let mut player = t.join(server.url()).await?;
     assert_eq!(player.play().await?, 1);
 
     // The new flag changes the sidecar of every pod that is made from now on.

@@ -151,7 +151,7 @@ async fn a_sidecar_restart_costs_no_match(t: &World) -> Result<()> {
     t.apply(&Server::real().domain_route(&t.domain).named("game")).await?;
     t.wait_for("GameServer", "game", |server| server.is_ready() && server.is_routed()).await?;
     let server = t.set_state("game", "Allocated").await?;
-    let mut player = eventually("the route", async || t.join(server.url()).await).await?;
+    let mut player = t.join(server.url()).await?;
     assert_eq!(player.play().await?, 1);
 
     let pod = t.get("Pod", "game").await?;

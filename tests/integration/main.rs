@@ -12,10 +12,12 @@ mod check;
 mod cluster;
 mod companion;
 mod docs;
+mod evidence;
 mod examples;
 mod faults;
 mod fleets;
 mod healing;
+mod hosts;
 mod install;
 mod lifecycle;
 mod manifests;
@@ -40,10 +42,12 @@ fn main() -> std::process::ExitCode {
         availability::tests(),
         cluster::tests(),
         companion::tests(),
+        evidence::tests(),
         examples::tests(),
         faults::tests(),
         fleets::tests(),
         healing::tests(),
+        hosts::tests(),
         install::tests(),
         lifecycle::tests(),
         manifests::tests(),

@@ -7,7 +7,7 @@ tests! {
     a_draining_server_goes_when_its_match_ends,
     kill_replaces_a_server_at_once,
     deletion_priority_picks_who_is_scaled_away,
-    a_disabled_network_stops_the_route_and_keeps_the_url [own_controller, containers],
+    a_disabled_network_stops_the_route_and_keeps_the_url [containers],
     a_game_sets_its_own_state_but_the_operator_wins [containers],
     controls_reach_the_pod_and_cost_other_servers_nothing [own_controller],
 }
@@ -67,26 +67,21 @@ async fn deletion_priority_picks_who_is_scaled_away(t: &World) -> Result<()> {
 }
 
 async fn a_disabled_network_stops_the_route_and_keeps_the_url(t: &World) -> Result<()> {
-    for mode in ["selector", "direct"] {
-        let mut controller = t.controller(&[&format!("--endpoints={mode}")]).await?;
-        t.apply(&Server::real().domain_route(&t.domain).named(mode)).await?;
-        let before = t.wait_for("GameServer", mode, |server| server.is_ready() && server.is_routed()).await?;
-        eventually("the route", async || t.join(before.url()).await).await?;
+    t.apply(&Server::real().domain_route(&t.domain).named("game")).await?;
+    let before = t.wait_for("GameServer", "game", Value::is_playable).await?;
+    t.join(before.url()).await?;
 
-        t.relabel(mode, json!({"stadion.dev/network-disabled": "True"})).await?;
-        t.wait_for("GameServer", mode, |server| {
-            server.label("stadion.dev/routable") == Some("false") && !server.is_routed()
-        })
-        .await?;
-        eventually("the route to stop", async || t.join(before.url()).await.err().context("it still serves")).await?;
-        t.join(&format!("ws://{}:{}", before.text("/status/address"), before["status"]["ports"][0]["port"])).await?;
+    t.relabel("game", json!({"stadion.dev/network-disabled": "True"})).await?;
+    t.wait_for("GameServer", "game", |server| {
+        server.label("stadion.dev/routable") == Some("false") && !server.is_routed()
+    })
+    .await?;
+    eventually("the route to stop", async || t.join(before.url()).await.err().context("it still serves")).await?;
+    t.join(&format!("ws://{}:{}", before.text("/status/address"), before["status"]["ports"][0]["port"])).await?;
 
-        t.relabel(mode, json!({"stadion.dev/network-disabled": null})).await?;
-        assert_eq!(t.wait_for("GameServer", mode, Value::is_routed).await?.url(), before.url());
-        eventually("the route", async || t.join(before.url()).await).await?.play().await?;
-        controller.stop().await?;
-    }
-    Ok(())
+    t.relabel("game", json!({"stadion.dev/network-disabled": null})).await?;
+    assert_eq!(t.wait_for("GameServer", "game", Value::is_routed).await?.url(), before.url());
+    t.join(before.url()).await?.play().await.map(drop)
 }
 
 async fn a_game_sets_its_own_state_but_the_operator_wins(t: &World) -> Result<()> {

@@ -7,7 +7,6 @@ tests! {
     each_ingress_controller_gets_what_websockets_and_stripping_need,
     the_default_class_is_used_when_none_is_named [alone],
     awkward_names_are_routed_and_a_strangers_objects_are_left_alone,
-    the_present_holder_keeps_a_host,
     a_bad_annotation_gives_one_warning_and_the_server_still_runs [own_controller],
     the_installer_limits_domains_and_development_addresses [own_controller],
     a_certificate_holds_the_mark_back_even_if_cert_manager_comes_later [own_controller, alone],
@@ -15,21 +14,15 @@ tests! {
     the_gateway_api_is_noticed_when_it_is_installed_later [own_controller, gateway],
 }
 
-const CLASS: &str = "octops.io/ingress-class-name";
-
-async fn ingress_class(t: &World, suffix: &str, controller: &str) -> Result<String> {
-    let name = format!("{}-{suffix}", t.namespace);
-    let class = json!({"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "metadata": {"name": name}});
-    t.apply(&merged(class, json!({"spec": {"controller": controller}}))).await?;
-    Ok(name)
-}
+const OTHER_PROXY: &str = "example.com/proxy";
 
 async fn the_service_and_ingress_are_those_of_octops(t: &World) -> Result<()> {
     let (a, b) = (format!("a.{}", t.domain), format!("b.{}", t.domain));
+    let legacy = t.trusted_class(OTHER_PROXY).await?;
     let server = Server::simulated()
         .domain_route(&format!("{a}, {},", b.to_uppercase()))
-        .annotation(CLASS, "")
-        .annotation("octops-kubernetes.io/ingress.class", "legacy")
+        .class("")
+        .annotation("octops-kubernetes.io/ingress.class", &legacy)
         .annotation("octops.io/terminate-tls", "True")
         .annotation("octops.io/issuer-tls-name", "acme")
         .annotation("octops-example.com/target", "{{ .Name }}:{{ .Port }}")
@@ -54,7 +47,7 @@ async fn the_service_and_ingress_are_those_of_octops(t: &World) -> Result<()> {
         json!({"path": "/", "pathType": "Prefix", "backend": {"service": {"name": "game", "port": {"number": port}}}});
     let rules = [&a, &b].map(|domain| json!({"host": format!("game.{domain}"), "http": {"paths": [path]}}));
     let tls = [&a, &b].map(|domain| json!({"hosts": [format!("game.{domain}")], "secretName": format!("{domain}-game-tls").replace('.', "-")}));
-    assert_eq!(ingress["spec"], json!({"ingressClassName": "legacy", "rules": rules, "tls": tls}));
+    assert_eq!(ingress["spec"], json!({"ingressClassName": legacy, "rules": rules, "tls": tls}));
     assert_eq!(ingress.annotation("example.com/target"), Some(&*format!("game:{port}")));
     assert_eq!(ingress.annotation("cert-manager.io/cluster-issuer"), Some("acme"));
     assert_eq!((ingress.annotation("kubernetes.io/ingress.class"), ingress.label("team")), (None, Some("red")));
@@ -83,8 +76,7 @@ async fn each_ingress_controller_gets_what_websockets_and_stripping_need(t: &Wor
             ],
         ),
     ] {
-        let server =
-            Server::simulated().path_route(&t.domain).annotation(CLASS, &ingress_class(t, name, controller).await?);
+        let server = Server::simulated().path_route(&t.domain).class(&t.unserved_class(controller).await?);
         let server =
             server.annotation("stadion.dev/strip-path", "true").annotation(&format!("octops-{READ_TIMEOUT}"), "7");
         t.apply(&server.named(name)).await?;
@@ -96,9 +88,9 @@ async fn each_ingress_controller_gets_what_websockets_and_stripping_need(t: &Wor
 }
 
 async fn the_default_class_is_used_when_none_is_named(t: &World) -> Result<()> {
-    t.apply(&Server::simulated().domain_route(&t.domain).annotation(CLASS, "").named("game")).await?;
+    t.apply(&Server::simulated().domain_route(&t.domain).class("").named("game")).await?;
     t.wait_for_warning("game", "no default IngressClass").await?;
-    let class = ingress_class(t, "default", "example.com/proxy").await?;
+    let class = t.trusted_class(OTHER_PROXY).await?;
     let is_default = json!({"metadata": {"annotations": {"ingressclass.kubernetes.io/is-default-class": "true"}}});
     t.patch("IngressClass", &class, is_default).await?;
     let server = t.wait_for("GameServer", "game", Value::is_routed).await;
@@ -123,19 +115,6 @@ async fn awkward_names_are_routed_and_a_strangers_objects_are_left_alone(t: &Wor
     }
     assert_eq!(t.get("Service", "db").await?, database);
     Ok(())
-}
-
-async fn the_present_holder_keeps_a_host(t: &World) -> Result<()> {
-    let server = Server::simulated().domain_route(&t.domain);
-    t.apply(&server.named("z.z")).await?;
-    t.wait_for("GameServer", "z.z", Value::is_routed).await?;
-    t.apply(&server.named("z-z")).await?;
-    let late = t.wait_for("GameServer", "z-z", |server| server.route_problem().contains("already routed")).await?;
-    assert!(!late.is_routed() && t.get("GameServer", "z.z").await?.is_routed());
-    assert_eq!(t.list("Ingress").await?.len(), 1);
-
-    t.delete("GameServer", "z.z").await?;
-    t.wait_for("GameServer", "z-z", |server| server.is_routed() && server.route_problem().is_empty()).await.map(drop)
 }
 
 async fn a_bad_annotation_gives_one_warning_and_the_server_still_runs(t: &World) -> Result<()> {
@@ -166,9 +145,8 @@ async fn the_installer_limits_domains_and_development_addresses(t: &World) -> Re
     let _controller =
         t.controller(&[&format!("--allowed-domains={}", t.domain), "--dev-address-cidrs=192.0.2.96/28"]).await?;
     let ports = json!({"ports": [{"portPolicy": "Static", "hostPort": 7777}]});
-    let development = |address| {
-        Server::real().domain_route(&t.domain).annotation("agones.dev/dev-address", address).spec(ports.clone())
-    };
+    let routed = Server::real().domain_route(&t.domain).class(&t.trusted_class(OTHER_PROXY).await?).spec(ports);
+    let development = |address| routed.clone().annotation("agones.dev/dev-address", address);
     t.apply(&development("192.0.2.99").named("inside")).await?;
     t.apply(&development("192.0.2.7").named("outside")).await?;
     t.apply(&Server::simulated().path_route("bank.example").named("elsewhere")).await?;
@@ -203,14 +181,9 @@ async fn a_certificate_holds_the_mark_back_even_if_cert_manager_comes_later(t: &
         })
     };
     eventually("the kind Certificate", async || t.apply(&certificate("False")).await).await?;
-    let server = Server::simulated().domain_route(&t.domain).annotation("octops.io/terminate-tls", "true");
-    t.apply(
-        &server
-            .annotation("octops.io/issuer-tls-name", "acme")
-            .annotation("octops.io/tls-secret-name", "cert")
-            .named("game"),
-    )
-    .await?;
+    t.tls_secret("cert").await?;
+    let server = Server::simulated().domain_route(&t.domain).with_tls("cert");
+    t.apply(&server.annotation("octops.io/issuer-tls-name", "acme").named("game")).await?;
     let is_held_back = |server: &Value| !server.is_routed() && server.route_problem().contains("the order is pending");
     t.wait_for("GameServer", "game", is_held_back).await?;
     t.apply(&certificate("True")).await?;
@@ -222,14 +195,14 @@ async fn a_certificate_holds_the_mark_back_even_if_cert_manager_comes_later(t: &
 }
 
 async fn the_mark_waits_for_the_gateway_to_accept_the_route(t: &World) -> Result<()> {
-    let server = Server::simulated().domain_route(&t.domain).through_gateway();
-    t.apply(&server.annotation("octops.io/gateway-name", "absent").named("game")).await?;
-    let server = t.wait_for("GameServer", "game", |server| server.route_problem().contains("has not reported")).await?;
-    assert!(!server.is_routed());
-    t.annotate("game", json!({"octops.io/gateway-name": GATEWAY})).await?;
-    assert!(t.wait_for("GameServer", "game", Value::is_routed).await?.url().starts_with("https://game."));
-    t.annotate("game", json!({"octops.io/gateway-section-name": "absent"})).await?;
-    t.wait_for("GameServer", "game", |server| server.label("stadion.dev/routable") == Some("false")).await.map(drop)
+    // The Gateway's certificate covers only the names directly under its domain.
+    let (name, server) = (&*t.namespace, Server::simulated().domain_route(GATEWAY_DOMAIN).through_gateway());
+    t.apply(&server.annotation("octops.io/gateway-name", "absent").named(name)).await?;
+    assert!(!t.wait_for_problem(name, "has not reported").await?.is_routed());
+    t.annotate(name, json!({"octops.io/gateway-name": GATEWAY})).await?;
+    assert_eq!(t.wait_for("GameServer", name, Value::is_routed).await?.url(), format!("https://{}", t.domain));
+    t.annotate(name, json!({"octops.io/gateway-section-name": "absent"})).await?;
+    t.wait_for("GameServer", name, |server| server.label("stadion.dev/routable") == Some("false")).await.map(drop)
 }
 
 async fn the_gateway_api_is_noticed_when_it_is_installed_later(t: &World) -> Result<()> {

@@ -128,7 +128,7 @@ async fn a_game_runs_in_a_restricted_namespace_and_its_sidecar_logs_no_secret(t:
     let game = Server::real().domain_route(&t.domain).container(json!({"securityContext": context}));
     t.apply(&game.spec(json!({"ports": ports, "sdkServer": {"logLevel": "Trace"}})).named("game")).await?;
     let server = t.wait_for("GameServer", "game", |server| server.is_ready() && server.is_routed()).await?;
-    eventually("the route", async || t.join(server.url()).await).await?.play().await?;
+    t.join(server.url()).await?.play().await?;
 
     let (pod, controllers) = (t.get("Pod", "game").await?, t.in_namespace(SYSTEM_NAMESPACE).list("Pod").await?);
     for container in [&pod["spec"]["initContainers"][0], &controllers[0]["spec"]["containers"][0]] {
@@ -190,10 +190,19 @@ async fn a_confined_controller_works_with_rights_in_its_namespace_alone(t: &Worl
 }
 
 async fn another_namespaces_middleware_needs_the_installers_consent(t: &World) -> Result<()> {
-    let _controller = t.controller(&["--shared-namespaces=proxy"]).await?;
+    let _controller = t.controller(&["--shared-namespaces=traefik"]).await?;
     let key = "octops-traefik.ingress.kubernetes.io/router.middlewares";
-    for (name, namespace) in [("own", "{{ .Namespace }}"), ("shared", "proxy"), ("foreign", r#"{{ "blue" }}"#)] {
-        let middleware = format!("{namespace}-headers@kubernetescrd");
+    let shared = t.in_namespace(GATEWAY);
+    for (kube, name) in [(&**t, "headers"), (&shared, &t.namespace)] {
+        let spec = json!({"headers": {"frameDeny": true}});
+        kube.apply(&json!({"apiVersion": "traefik.io/v1alpha1", "kind": "Middleware", "metadata": {"name": name}, "spec": spec})).await?;
+    }
+    for (name, middleware) in [
+        ("own", "{{ .Namespace }}-headers"),
+        ("shared", "traefik-{{ .Namespace }}"),
+        ("foreign", r#"{{ "blue" }}-headers"#),
+    ] {
+        let middleware = format!("{middleware}@kubernetescrd");
         t.apply(&Server::simulated().domain_route(&t.domain).annotation(key, &middleware).named(name)).await?;
     }
     t.wait_for("GameServer", "foreign", |server| server.route_problem().contains("--shared-namespaces")).await?;

@@ -105,7 +105,9 @@ async fn a_deleted_set_takes_its_servers_unless_they_are_orphaned(t: &World) -> 
 
 async fn two_hundred_routed_servers_cost_exactly_their_writes_and_then_nothing(t: &World) -> Result<()> {
     let (_controller, proxy) = t.proxied_controller(&[]).await?;
-    t.apply(&Server::simulated().domain_route(&t.domain).annotation(CLASS, "unserved").set("arena", 200)).await?;
+    // Traefik would take 40 s over so many routes, and load no other test's meanwhile.
+    let class = t.trusted_class("example.com/proxy").await?;
+    t.apply(&Server::simulated().domain_route(&t.domain).class(&class).set("arena", 200)).await?;
     t.wait_for("GameServerSet", "arena", |set| set["status"]["routableReplicas"] == 200).await?;
     proxy.settled().await?;
 
@@ -127,8 +129,6 @@ async fn two_hundred_routed_servers_cost_exactly_their_writes_and_then_nothing(t
     assert_eq!(proxy.requests().iter().filter(|request| is_creation(request, "gameservers")).count(), 200);
     Ok(())
 }
-
-const CLASS: &str = "octops.io/ingress-class-name";
 
 async fn a_blind_controller_does_not_overshoot(t: &World) -> Result<()> {
     let (_controller, proxy) = t.proxied_controller(&[]).await?;

@@ -20,7 +20,7 @@ async fn status(t: &World, arguments: &[&str]) -> Result<(bool, String)> {
     Ok((output.status.success(), String::from_utf8([output.stdout, output.stderr].concat())?))
 }
 
-async fn blames(t: &World, name: &str, link: &str, cause: &str) -> Result<()> {
+pub async fn blames(t: &World, name: &str, link: &str, cause: &str) -> Result<()> {
     eventually(&format!("{name} to be traced to its {link}"), async || {
         let (is_well, text) = status(t, &[name, "-o", "json"]).await?;
         let report: Value = serde_json::from_str(&text)?;
@@ -36,8 +36,7 @@ async fn blames(t: &World, name: &str, link: &str, cause: &str) -> Result<()> {
 async fn each_fault_is_traced_to_its_link(t: &World) -> Result<()> {
     let mut controller = t.controller(&["--sidecar-image=localhost/absent:1"]).await?;
     let routed = || Server::simulated().domain_route(&t.domain);
-    let with_tls =
-        routed().annotation("octops.io/terminate-tls", "true").annotation("octops.io/tls-secret-name", "absent");
+    let unserved = t.unserved_class("example.com/proxy").await?;
     let faults = [
         ("unplaced", routed().pod(json!({"nodeSelector": {"absent": "true"}})), "pod", "cannot be scheduled"),
         ("no-sidecar", Server::real(), "sidecar", "Image"),
@@ -45,9 +44,12 @@ async fn each_fault_is_traced_to_its_link(t: &World) -> Result<()> {
         ("invalid", routed().spec(json!({"ports": [{}]})), "state", "containerPort"),
         ("isolated", routed().label("stadion.dev/network-disabled", "true"), "state", "network disabled"),
         ("typo", routed().annotation("octops.io/gameserver-ingress-mode", "domian"), "annotations", "domian"),
-        ("no-class", routed().annotation("octops.io/ingress-class-name", "absent"), "class", "no IngressClass absent"),
-        ("no-secret", with_tls, "tls", "no Secret absent"),
+        ("no-class", routed().class("absent"), "class", "no IngressClass absent"),
+        ("no-secret", routed().with_tls("absent"), "tls", "no Secret absent"),
+        ("other-host", routed().domain_route(&format!("eu.{}", t.domain)).with_tls("cert"), "tls", "does not cover"),
+        ("no-proxy", routed().class(&unserved), "proxy", "no proxy serves"),
     ];
+    t.tls_secret("cert").await?;
     try_join_all(faults.iter().map(async |(name, server, ..)| t.apply(&server.named(name)).await)).await?;
     for name in ["well", "no-service", "no-ingress", "no-endpoint"] {
         t.apply(&routed().named(name)).await?;

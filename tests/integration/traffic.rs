@@ -1,4 +1,4 @@
-//! Players, through the real proxy. Each joins once, at the instant of the mark, and never tries again.
+//! Players, through the real proxy. Each joins once, at the first instant that it may, and never tries again.
 
 use std::collections::HashSet;
 
@@ -7,26 +7,20 @@ use futures::{StreamExt, future::try_join_all};
 use crate::support::prelude::*;
 
 tests! {
-    an_ingress_carries_websockets_in_both_modes_with_and_without_tls [own_controller, containers],
-    an_http_route_carries_websockets_in_both_modes_with_and_without_tls [own_controller, containers, gateway],
-    a_change_of_backend_makes_the_new_route_first_and_drops_nobody [own_controller, containers, gateway],
-    a_probe_that_does_not_reach_the_game_holds_the_mark_back [own_controller, containers],
-    two_hundred_first_connections_succeed [own_controller, containers, slow],
-    twenty_players_stay_through_churn_and_a_restart [own_controller, containers, slow],
+    an_ingress_carries_websockets_in_both_modes_with_and_without_tls [containers],
+    an_http_route_carries_websockets_in_both_modes_with_and_without_tls [containers, gateway],
+    a_change_of_backend_makes_the_new_route_first_and_drops_nobody [containers, gateway],
+    a_path_is_stripped_whatever_the_servers_name [containers],
+    two_hundred_first_connections_succeed [own_controller, containers, alone, slow],
+    twenty_players_stay_through_churn_and_a_restart [own_controller, containers, alone, slow],
 }
 
-async fn probing_controller(t: &World, flags: &[&str]) -> Result<Controller> {
-    let plain = format!("--probe-proxy={INGRESS_CLASS}=http://{PROXY_HTTP}");
-    let secure = format!("--probe-proxy={INGRESS_CLASS}=https://{PROXY_HTTPS}");
-    t.controller(&[&[&*plain, &*secure], flags].concat()).await
-}
-
-/// Joins each of the next `count` servers as its mark arrives.
-async fn join_at_the_mark(t: &World, count: usize) -> Result<Vec<(Value, Player)>> {
+/// Joins each of the next `count` servers the moment that it could be allocated.
+pub async fn join_at_the_mark(t: &World, count: usize) -> Result<Vec<(Value, Player)>> {
     let (mut changes, mut joined, mut players) = (t.watch("GameServer").await?, HashSet::new(), Vec::new());
     while players.len() < count {
         let (server, _) = changes.next().await.context("the watch ended")?;
-        if server.is_routed() && joined.insert(server.name().to_owned()) {
+        if server.is_playable() && joined.insert(server.name().to_owned()) {
             let mut player = t.join(server.url()).await?;
             player.play().await?;
             players.push((server, player));
@@ -40,7 +34,6 @@ async fn play_in_each_mode(
     plain: impl Fn(Server) -> Server,
     secure: impl Fn(Server) -> Server,
 ) -> Result<()> {
-    let _controller = probing_controller(t, &[]).await?;
     let no_host_port = json!({"ports": [{"containerPort": 7654, "portPolicy": "None", "protocol": "TCP"}]});
     let by_path = Server::real().path_route(&t.domain).spec(no_host_port);
     let by_domain = Server::real().domain_route(&t.domain).behaving(&["--ready-when-routed"]);
@@ -65,10 +58,7 @@ async fn play_in_each_mode(
 
 async fn an_ingress_carries_websockets_in_both_modes_with_and_without_tls(t: &World) -> Result<()> {
     t.tls_secret("cert").await?;
-    let secure = |server: Server| {
-        server.annotation("octops.io/terminate-tls", "true").annotation("octops.io/tls-secret-name", "cert")
-    };
-    play_in_each_mode(t, |server| server, secure).await
+    play_in_each_mode(t, |server| server, |server| server.with_tls("cert")).await
 }
 
 async fn an_http_route_carries_websockets_in_both_modes_with_and_without_tls(t: &World) -> Result<()> {
@@ -96,7 +86,6 @@ async fn an_http_route_carries_websockets_in_both_modes_with_and_without_tls(t: 
 }
 
 async fn a_change_of_backend_makes_the_new_route_first_and_drops_nobody(t: &World) -> Result<()> {
-    let _controller = probing_controller(t, &[]).await?;
     t.apply(&Server::real().domain_route(&t.domain).named("game")).await?;
     let (server, mut player) = join_at_the_mark(t, 1).await?.remove(0);
 
@@ -114,15 +103,12 @@ async fn a_change_of_backend_makes_the_new_route_first_and_drops_nobody(t: &Worl
     player.play().await.map(drop)
 }
 
-async fn a_probe_that_does_not_reach_the_game_holds_the_mark_back(t: &World) -> Result<()> {
-    let _controller = probing_controller(t, &[]).await?;
-    let nobody_listens = json!({"ports": [{"name": "web", "containerPort": 7654}, {"name": "wrong", "containerPort": 1, "protocol": "TCP"}]});
-    t.apply(&Server::real().domain_route(&t.domain).spec(nobody_listens).named("game")).await?;
-    assert!(
-        !t.wait_for("GameServer", "game", |server| server.route_problem().contains("answers 502")).await?.is_routed()
-    );
-    t.annotate("game", json!({"stadion.dev/route-port": "web"})).await?;
-    join_at_the_mark(t, 1).await.map(drop)
+/// Traefik spells such names its own way where an Ingress refers to a middleware.
+async fn a_path_is_stripped_whatever_the_servers_name(t: &World) -> Result<()> {
+    let server = Server::real().path_route(&t.domain).annotation("stadion.dev/strip-path", "true");
+    t.apply(&server.named("team--a.eu")).await?;
+    assert_eq!(join_at_the_mark(t, 1).await?[0].1.path, "/");
+    Ok(())
 }
 
 /// Servers with routes of their own that all lead to the pod `host`, since 200 real pods would not fit in a test.
@@ -136,7 +122,7 @@ async fn stand_ins(t: &World, host: &str) -> Result<Server> {
 const POD_ADDRESSES: &str = "--dev-address-cidrs=10.77.0.0/16";
 
 async fn two_hundred_first_connections_succeed(t: &World) -> Result<()> {
-    let _controller = probing_controller(t, &[POD_ADDRESSES]).await?;
+    let _controller = t.controller(&[POD_ADDRESSES]).await?;
     t.apply(&stand_ins(t, "host").await?.set("arena", 200)).await?;
     let (mut changes, mut joined) = (t.watch("GameServer").await?, HashSet::new());
     while joined.len() < 200 {
@@ -149,7 +135,7 @@ async fn two_hundred_first_connections_succeed(t: &World) -> Result<()> {
 }
 
 async fn twenty_players_stay_through_churn_and_a_restart(t: &World) -> Result<()> {
-    let mut controller = probing_controller(t, &[POD_ADDRESSES]).await?;
+    let mut controller = t.controller(&[POD_ADDRESSES]).await?;
     t.apply(&Server::real().domain_route(&t.domain).set("arena", 4)).await?;
     let mut players = Vec::new();
     for (server, _) in join_at_the_mark(t, 4).await? {

@@ -15,11 +15,11 @@ use std::{env, net::Ipv4Addr, process::exit, time::Duration};
 
 use anyhow::Result;
 use axum::{Router, extract::Path, routing::post};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use http::Method;
 use serde_json::Value;
 use tokio::{
-    io::copy_bidirectional,
+    io::{AsyncWriteExt, copy, copy_bidirectional, sink},
     net::{TcpListener, TcpStream},
     time::sleep,
 };
@@ -34,6 +34,18 @@ struct Behaviour {
     /// Call Ready only once the server has the mark `octops.io/ingress-ready`.
     #[arg(long)]
     ready_when_routed: bool,
+    /// Open no port until the server has that mark.
+    #[arg(long)]
+    listen_when_routed: bool,
+    /// Call Ready, and open no port until the server is Allocated.
+    #[arg(long)]
+    listen_when_allocated: bool,
+    /// Let players in only from the pod itself.
+    #[arg(long)]
+    on_loopback: bool,
+    /// What to do with a request that is not for a WebSocket.
+    #[arg(long)]
+    otherwise: Option<Manner>,
     /// Send no health pings.
     #[arg(long)]
     never_ping: bool,
@@ -42,19 +54,44 @@ struct Behaviour {
     exit: Option<i32>,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Manner {
+    NotFound,
+    /// The 404 of Go's library, and so of Traefik.
+    GoNotFound,
+    Redirect,
+    HangUp,
+    Ignore,
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let behaviour = Behaviour::parse();
     if let Some(code) = behaviour.exit {
         exit(code);
     }
-    let game = arena::listen().await?;
-    let port = game.local_addr()?.port();
-    let listen = |offset| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port + offset));
-
-    let sdk = Sdk::from_environment();
+    let mut sdk = Sdk::from_environment();
     let pings =
         sdk.clone().filter(|_| !behaviour.never_ping).map(|sdk| tokio::spawn(sdk.keep_healthy()).abort_handle());
+    if let Some(sdk) = sdk.as_ref().filter(|_| behaviour.listen_when_routed) {
+        until(sdk, is_routed).await;
+    }
+    if let Some(sdk) = sdk.take_if(|_| behaviour.listen_when_allocated) {
+        sdk.clone().ready().await;
+        until(&sdk, |server| server["status"]["state"] == "Allocated").await;
+    }
+
+    let mut game = arena::listen().await?;
+    let port = game.local_addr()?.port();
+    if behaviour.on_loopback {
+        drop(game);
+        game = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+    }
+    if let Some(manner) = behaviour.otherwise {
+        let door = std::mem::replace(&mut game, TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?);
+        tokio::spawn(admit_only_websockets(door, game.local_addr()?.port(), manner));
+    }
+    let listen = |offset| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port + offset));
     let controls = Router::new()
         .route("/stop-pinging", post(async move || pings.iter().for_each(|pings| pings.abort())))
         .route("/exit/{code}", post(exit_after_replying));
@@ -67,8 +104,8 @@ async fn main() -> Result<()> {
 
     if let Some(sdk) = sdk.filter(|_| !behaviour.never_ready) {
         tokio::spawn(async move {
-            while behaviour.ready_when_routed && !is_routed(&sdk).await.unwrap_or(false) {
-                sleep(Duration::from_millis(100)).await;
+            if behaviour.ready_when_routed {
+                until(&sdk, is_routed).await;
             }
             sdk.ready().await;
         });
@@ -83,18 +120,56 @@ async fn exit_after_replying(Path(code): Path<i32>) {
     });
 }
 
-async fn is_routed(sdk: &Sdk) -> Result<bool> {
-    let server: Value = serde_json::from_slice(&sdk.call(Method::GET, "/gameserver").await?)?;
-    Ok(server["object_meta"]["annotations"]["octops.io/ingress-ready"] == "true")
+fn is_routed(server: &Value) -> bool {
+    server["object_meta"]["annotations"]["octops.io/ingress-ready"] == "true"
+}
+
+async fn until(sdk: &Sdk, condition: fn(&Value) -> bool) {
+    let server = async || anyhow::Ok(serde_json::from_slice(&sdk.call(Method::GET, "/gameserver").await?)?);
+    while !server().await.is_ok_and(|server| condition(&server)) {
+        sleep(Duration::from_millis(100)).await;
+    }
 }
 
 async fn relay(listener: TcpListener, port: u16) {
-    while let Ok((mut client, _)) = listener.accept().await {
+    while let Ok((client, _)) = listener.accept().await {
+        tokio::spawn(join(client, port));
+    }
+}
+
+async fn join(mut client: TcpStream, port: u16) -> Result<()> {
+    let mut server = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+    // Nagle's algorithm would add 40 ms to each gRPC call.
+    client.set_nodelay(true).and(server.set_nodelay(true))?;
+    Ok(copy_bidirectional(&mut client, &mut server).await.map(drop)?)
+}
+
+async fn admit_only_websockets(door: TcpListener, game: u16, manner: Manner) {
+    let close = "Connection: close\r\n\r\n";
+    let reply = match manner {
+        Manner::NotFound => format!("HTTP/1.1 404 Not Found\r\nContent-Length: 12\r\n{close}Cannot GET /"),
+        Manner::GoNotFound => format!(
+            "HTTP/1.1 404 Not Found\r\nContent-Type: text/plain; charset=utf-8\r\nX-Content-Type-Options: nosniff\r\n\
+             Content-Length: 19\r\n{close}404 page not found\n"
+        ),
+        Manner::Redirect => {
+            format!("HTTP/1.1 302 Found\r\nLocation: https://studio.test/\r\nContent-Length: 0\r\n{close}")
+        }
+        Manner::HangUp | Manner::Ignore => String::new(),
+    };
+    while let Ok((mut client, _)) = door.accept().await {
+        let reply = reply.clone();
         tokio::spawn(async move {
-            let mut sidecar = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-            // Nagle's algorithm would add 40 ms to each gRPC call.
-            client.set_nodelay(true).and(sidecar.set_nodelay(true))?;
-            copy_bidirectional(&mut client, &mut sidecar).await
+            let mut head = [0; 2048];
+            let length = client.peek(&mut head).await?;
+            if String::from_utf8_lossy(&head[..length]).to_lowercase().contains("upgrade: websocket") {
+                return join(client, game).await;
+            }
+            client.write_all(reply.as_bytes()).await?;
+            if !matches!(manner, Manner::Ignore) {
+                client.shutdown().await?;
+            }
+            Ok(copy(&mut client, &mut sink()).await.map(drop)?)
         });
     }
 }

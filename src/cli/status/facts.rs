@@ -1,73 +1,117 @@
 //! Reads everything that lies between a player and one server.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 
 use crate::{
     api::{GameServer, Meta, Pod, keys},
     engine::{ApiError, Key, Object, Sender},
-    routes::{
-        self, Backend, Child, EndpointSlice, Gateway, HttpRoute, Ingress, IngressClass, Policy, Reading, Service,
-    },
+    routes::{self, Child, ChildKind, EndpointSlice, Installed, Link, Policy, Reason, Seen},
 };
-
-/// An error if it could not be read, most often for lack of rights.
-pub type Fact<T> = Result<Option<T>, ApiError>;
 
 pub struct Facts {
     pub server: GameServer,
-    pub reading: Reading,
-    pub pod: Fact<Pod>,
-    pub service: Fact<Child<Service>>,
-    pub slices: Result<Vec<Child<EndpointSlice>>, ApiError>,
-    pub ingress: Fact<Child<Ingress>>,
-    pub http_route: Fact<Child<HttpRoute>>,
-    pub class: Fact<IngressClass>,
-    pub gateway: Fact<Gateway>,
-    /// By name, whether each of the Ingress's Secrets holds a certificate.
-    pub secrets: Vec<(String, Fact<bool>)>,
+    pub route: routes::Facts,
+    /// What is wrong with the TLS Secrets. The controller may not read them.
+    pub secrets: Vec<Reason>,
+    /// Why the pod could not be read, most often for lack of rights.
+    pub unread_pod: Option<String>,
+    /// Likewise for the links of the route.
+    pub unread: Vec<(Link, String)>,
+}
+
+struct Reader<'a> {
+    sender: &'a Sender,
+    server: &'a GameServer,
+    unread: Vec<(Link, String)>,
+}
+
+impl Reader<'_> {
+    /// Empty if the kind is not installed.
+    async fn list<K: Object>(&mut self, link: Link, namespace: &str, params: ListParams) -> Vec<Arc<K>> {
+        let mut found = Vec::new();
+        let outcome = self.sender.list(namespace, params, |object| found.extend(object.ok().map(Arc::new))).await;
+        self.or_note(link, outcome);
+        found
+    }
+
+    async fn labelled<Kind: ChildKind>(&mut self, link: Link) -> Vec<Seen<Kind>> {
+        let params = ListParams::default().labels(&format!("{}={}", keys::SERVER, self.server.name()));
+        let mut found: Vec<Arc<Child<Kind>>> = self.list(link, self.server.namespace(), params).await;
+        found.sort_by_key(|child| child.created_at());
+        found.into_iter().filter(|child| !child.is_terminating()).map(Seen::from).collect()
+    }
+
+    async fn children<Kind: ChildKind>(&mut self, link: Link) -> Vec<Seen<Kind>> {
+        self.labelled(link).await.into_iter().filter(|child| child.is_controlled_by(self.server)).collect()
+    }
+
+    /// The outer `None` means that it could not be read.
+    async fn get<K: Object>(&mut self, link: Link, key: Key) -> Option<Option<K>> {
+        let outcome = self.sender.get(&key).await;
+        self.or_note(link, outcome)
+    }
+
+    fn or_note<T>(&mut self, link: Link, outcome: Result<T, ApiError>) -> Option<T> {
+        let error = outcome.as_ref().err().filter(|error| !error.is_not_found());
+        self.unread.extend(error.map(|error| (link, error.to_string())));
+        outcome.ok()
+    }
+
+    async fn route(&mut self, route: &mut routes::Facts) {
+        let namespace = self.server.namespace();
+        route.services = self.children(Link::Service).await;
+        let slices = self.labelled::<EndpointSlice>(Link::Endpoint).await;
+        (route.own_slices, route.other_slices) = slices.into_iter().partition(|slice| slice.is_ours());
+        // Only the kinds that the route can have, so that a user needs no right to the others.
+        match route.reading.route.as_ref().map(|route| (route.parent().is_some(), route.strip_prefix)) {
+            Some((true, _)) => route.http_routes = self.children(Link::Route).await,
+            Some((false, strips)) => {
+                route.ingresses = self.children(Link::Route).await;
+                route.middlewares = if strips { self.children(Link::Route).await } else { Vec::new() };
+                route.classes = self.list(Link::Class, "", ListParams::default()).await;
+            }
+            None => {}
+        }
+        if let Some(parent) = route.parent() {
+            route.gateway = self.get(Link::Gateway, parent.key(namespace)).await.flatten().map(Arc::new);
+        }
+    }
+
+    async fn secrets(&mut self, route: &routes::Facts) -> Vec<Reason> {
+        let mut reasons = Vec::new();
+        for (host, name) in route.ingresses.iter().flat_map(Seen::secrets) {
+            if let Some(secret) = self.get::<Secret>(Link::Tls, Key::new(self.server.namespace(), name)).await {
+                let pem = secret.and_then(|secret| secret.data?.remove("tls.crt"));
+                reasons.extend(routes::check_secret(name, pem.as_ref().map(|pem| &*pem.0), host).err());
+            }
+        }
+        reasons
+    }
 }
 
 impl Facts {
     pub async fn read(sender: &Sender, server: GameServer) -> Self {
-        // What the installer allows is not known here. The server's own route-problem says if it is broken.
-        let reading = routes::read(&server, &Policy::allowing_everything());
-        let key = Key::of(&server);
-        let (pod, service, slices, ingress, http_route) = tokio::join!(
-            sender.get::<Pod>(&key),
-            child(sender, &server),
-            labelled(sender, &server),
-            child::<Child<Ingress>>(sender, &server),
-            child(sender, &server),
-        );
-        let (mut class, mut gateway, mut secrets) = (Ok(None), Ok(None), Vec::new());
-        if let Ok(Some(ingress)) = &ingress {
-            if let Some(name) = ingress.class() {
-                class = sender.get(&Key::new("", &name)).await;
-            }
-            for key in ingress.secrets() {
-                let has_certificate = |secret: Secret| secret.data.is_some_and(|data| data.contains_key("tls.crt"));
-                secrets.push((key.name().into(), sender.get(&key).await.map(|secret| secret.map(has_certificate))));
-            }
+        let pod = sender.get::<Pod>(&Key::of(&server)).await;
+        let unread_pod = pod.as_ref().err().map(ApiError::to_string);
+        // What only the controller knows is taken at its best here. The reason that it stored says otherwise.
+        let mut route = routes::Facts {
+            reading: routes::read(&server, &Policy::allowing_everything()),
+            pod: pod.ok().flatten().filter(|pod| server.is_adopted() || pod.is_controlled_by(&server)).map(Arc::new),
+            installed: Installed { cert_manager: false, ..Installed::EVERYTHING },
+            allows_dev_address: true,
+            ..Default::default()
+        };
+        let mut reader = Reader { sender, server: &server, unread: Vec::new() };
+        reader
+            .unread
+            .extend(unread_pod.clone().filter(|_| server.dev_address().is_none()).map(|why| (Link::Endpoint, why)));
+        if server.wants_route() {
+            reader.route(&mut route).await;
         }
-        if let Some(Backend::Gateway { name, namespace, .. }) = reading.route.as_ref().map(|route| &route.backend) {
-            gateway = sender.get(&Key::new(namespace.as_deref().unwrap_or(server.namespace()), name)).await;
-        }
-        let pod = pod.map(|pod| pod.filter(|pod| server.is_adopted() || pod.is_controlled_by(&server)));
-        Self { server, reading, pod, service, slices, ingress, http_route, class, gateway, secrets }
+        let (secrets, unread) = (reader.secrets(&route).await, reader.unread);
+        Self { server, route, secrets, unread_pod, unread }
     }
-}
-
-/// None if the kind is not installed.
-async fn labelled<K: Object>(sender: &Sender, server: &GameServer) -> Result<Vec<K>, ApiError> {
-    let (mut found, params) =
-        (Vec::new(), ListParams::default().labels(&format!("{}={}", keys::SERVER, server.name())));
-    match sender.list(server.namespace(), params, |object| found.extend(object.ok())).await {
-        Err(error) if !error.is_not_found() => Err(error),
-        _ => Ok(found),
-    }
-}
-
-async fn child<K: Object>(sender: &Sender, server: &GameServer) -> Fact<K> {
-    Ok(labelled::<K>(sender, server).await?.into_iter().find(|child| child.is_controlled_by(server)))
 }

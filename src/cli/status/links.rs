@@ -5,8 +5,7 @@ use serde::Serialize;
 use super::{Report, facts::Facts, route_links, table};
 use crate::{
     api::{GameServer, Meta, OpsState, Pod, State, keys},
-    engine::ApiError,
-    routes,
+    routes::{self, IS_STADION_RUNNING},
 };
 
 /// What a link is like when it works; or why it does not.
@@ -19,12 +18,6 @@ pub enum Fault {
 
 pub fn broken<T>(cause: impl ToString, advice: impl ToString) -> Result<T, Fault> {
     Err(Fault::Broken { cause: cause.to_string(), advice: advice.to_string() })
-}
-
-impl From<&ApiError> for Fault {
-    fn from(error: &ApiError) -> Self {
-        Self::Unknown(error.to_string())
-    }
 }
 
 #[derive(Serialize)]
@@ -58,12 +51,16 @@ impl Chain {
             url: server.annotation(keys::URL).map(Into::into),
             links: Vec::new(),
             first_broken: None,
-            probe_path: facts.reading.route.as_ref().map(|route| route.probe_path.clone()).unwrap_or_default(),
+            probe_path: facts.route.reading.route.as_ref().map(|route| route.probe_path.clone()).unwrap_or_default(),
         };
         // A server in Error has no pod for the reason that its state gives.
         if server.dev_address().is_none() && server.state() != State::Error {
-            chain.add("pod", facts.pod.as_ref().map_err(Fault::from).and_then(|found| pod(server, found.as_ref())));
-            if let Ok(Some(found)) = facts.pod.as_ref().map(|found| found.as_ref().filter(|_| !server.is_adopted())) {
+            let found = facts.route.pod.as_deref();
+            chain.add(
+                "pod",
+                facts.unread_pod.clone().map_or_else(|| pod(server, found), |why| Err(Fault::Unknown(why))),
+            );
+            if let Some(found) = found.filter(|_| !server.is_adopted()) {
                 chain.add("sidecar", sidecar(found));
             }
         }
@@ -85,7 +82,7 @@ impl Chain {
     pub async fn probe(&mut self) {
         let finding = match &self.url {
             None => Err(Fault::Unknown("the server has no URL to try".into())),
-            Some(url) => match routes::reach_as_a_player(url, &self.probe_path).await {
+            Some(url) => match routes::reach_as_a_player(url, &self.probe_path, &self.name).await {
                 Ok(()) => Ok(format!("{url} answers")),
                 Err(why) => {
                     broken(why, "Check that the host's DNS record points at the proxy, and that its port is open.")
@@ -115,8 +112,6 @@ impl Report for Chain {
         self.first_broken.is_none()
     }
 }
-
-pub const IS_STADION_RUNNING: &str = "Check that Stadion is running: kubectl -n stadion-system logs deployment/stadion";
 
 fn pod(server: &GameServer, pod: Option<&Pod>) -> Finding {
     let on_pod = |verb: &str| format!("kubectl -n {} {verb} {}", server.namespace(), server.name());

@@ -9,6 +9,7 @@ use super::{Report, table};
 use crate::{
     api::{Fleet, GameServer, Meta, State, keys},
     engine::Sender,
+    routes::{Reason, Verdict},
 };
 
 /// A longer list would hide the table. JSON has them all.
@@ -98,10 +99,12 @@ impl Row {
 }
 
 fn server_problem(server: &GameServer) -> Option<String> {
-    let stated = server.annotation(keys::PROBLEM).or(server.annotation(keys::ROUTE_PROBLEM)).map(Into::into);
-    stated.or_else(|| match server.state() {
-        State::Unhealthy | State::Error => Some(format!("it is {}", server.state())),
-        state if state >= State::Ready && !server.is_reachable() => Some("it is not routable yet".into()),
+    let reason = Verdict::of(server).and_then(|verdict| verdict.reason().cloned());
+    let stated = server.annotation(keys::PROBLEM).map(Into::into);
+    stated.or_else(|| match (server.state(), reason) {
+        (_, Some(reason)) if reason != Reason::Pending => Some(reason.to_string()),
+        (State::Unhealthy | State::Error, _) => Some(format!("it is {}", server.state())),
+        (state, _) if state >= State::Ready && !server.is_reachable() => Some(Reason::Pending.to_string()),
         _ => None,
     })
 }

@@ -36,7 +36,7 @@ fn copied_metadata(pod: &Pod) -> TemplateMeta {
     let is_reserved =
         |key: &str| [keys::OUR_PREFIX, keys::SYNC_PREFIX, "agones.dev/"].iter().any(|prefix| key.starts_with(prefix));
     let is_route_input = |key: &str| {
-        let ours = [keys::ROUTE_PORT, keys::STRIP_PATH, keys::PROBE_PATH, keys::URL_TEMPLATE];
+        let ours = [keys::ROUTE_PORT, keys::STRIP_PATH, keys::PROBE_PATH, keys::URL_TEMPLATE, keys::LISTENS];
         (key.starts_with("octops") && key != keys::INGRESS_READY) || ours.contains(&key)
     };
     TemplateMeta {

@@ -2,7 +2,7 @@
 
 use http::Uri;
 
-use crate::routes::Policy;
+use crate::routes::{Policy, middleware::traefik_name};
 
 const NGINX: &str = "nginx.ingress.kubernetes.io";
 const TRAEFIK: &str = "traefik.ingress.kubernetes.io";
@@ -13,7 +13,7 @@ pub fn check(key: &str, value: &str, namespace: &str, policy: &Policy) -> Result
     let (prefix, name) = key.split_once('/').unwrap_or_default();
     let is_proxy_key = prefix.ends_with("ingress.kubernetes.io") || prefix.contains("haproxy");
     let namespaces = || policy.shared_namespaces.iter().map(|shared| shared.trim()).chain([namespace]);
-    let is_within_reach = |other: &str| namespaces().any(|allowed| allowed == other);
+    let is_within_reach = |other: &str| policy.shares(namespace, other);
     let require = |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(otherwise.to_owned()) };
     let foreign = "names something in another namespace, which needs the controller's --shared-namespaces";
     let mut entries = value.split(',').map(str::trim).filter(|entry| !entry.is_empty());
@@ -23,10 +23,11 @@ pub fn check(key: &str, value: &str, namespace: &str, policy: &Policy) -> Result
         _ if key.contains("snippet") || (is_proxy_key && injects_configuration(name)) => {
             Err("injects configuration into the shared proxy, which needs the controller's --allow-snippets".into())
         }
-        (TRAEFIK, "router.middlewares" | "router.tls.options" | "service.serverstransport") => {
+        (TRAEFIK, "router.middlewares" | "service.middlewares" | "router.tls.options" | "service.serverstransport") => {
             // What other providers offer is the installer's own.
             let is_allowed = |entry: &str| {
-                !entry.contains("@kubernetes") || namespaces().any(|allowed| entry.starts_with(&format!("{allowed}-")))
+                !entry.contains("@kubernetes")
+                    || namespaces().any(|allowed| entry.starts_with(&format!("{}-", traefik_name(allowed))))
             };
             require(entries.all(is_allowed), foreign)
         }
@@ -42,10 +43,12 @@ pub fn check(key: &str, value: &str, namespace: &str, policy: &Policy) -> Result
             value.trim().eq_ignore_ascii_case("false"),
             "takes traffic from another route of the same host, which needs the controller's --allow-snippets",
         ),
-        ("external-dns.alpha.kubernetes.io", "hostname" | "internal-hostname") => require(
-            entries.all(|host| policy.allows_host(&host.trim_end_matches('.').to_ascii_lowercase())),
-            "names a host outside the controller's --allowed-domains",
-        ),
+        (_, "hostname" | "internal-hostname" | "cloudflare-custom-hostname") if prefix.contains("external-dns") => {
+            require(
+                entries.all(|host| policy.allows_host(&host.trim_end_matches('.').to_ascii_lowercase())),
+                "names a host outside the controller's --allowed-domains",
+            )
+        }
         _ => Ok(()),
     }
 }
@@ -86,6 +89,10 @@ mod tests {
             (middlewares.into(), "red-strip@kubernetescrd, proxy-tls@kubernetescrd,limit@file", true),
             (middlewares.into(), "red-strip@kubernetescrd,blue-keys@kubernetescrd", false),
             (middlewares.into(), "redder-keys@kubernetescrd", false),
+            (format!("{TRAEFIK}/service.middlewares"), "red-strip@kubernetescrd", true),
+            (format!("{TRAEFIK}/service.middlewares"), "blue-keys@kubernetescrd", false),
+            ("external-dns.kubernetes.io/hostname".into(), "a.games.test", true),
+            ("external-dns.kubernetes.io/hostname".into(), "www.example.test", false),
             (nginx("auth-url"), "http://login.red.svc.cluster.local:8080/check?to=$host", true),
             (nginx("mirror-target"), "http://log.proxy.svc$request_uri", true),
             (nginx("auth-url"), "http://login.blue.svc/", false),

@@ -3,7 +3,11 @@
 use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, stream::BoxStream};
+use futures::{
+    StreamExt,
+    channel::{mpsc, oneshot},
+    stream::BoxStream,
+};
 use http::{Method, Request, header::CONTENT_TYPE};
 use kube::{
     Api, Client, Config, Discovery, Resource,
@@ -154,17 +158,23 @@ impl Kube {
             Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
             None => Api::all_with(self.client.clone(), &resource),
         };
-        let changes = watcher::watcher(api, watcher::Config::default()).filter_map(|event| async {
-            match event {
-                Ok(Event::Apply(object) | Event::InitApply(object)) => Some((json!(object), false)),
-                Ok(Event::Delete(object)) => Some((json!(object), true)),
-                Ok(Event::Init | Event::InitDone) => None,
-                Err(_) => {
-                    tokio::time::sleep(Duration::from_millis(200)).await;
-                    None
+        let ((sender, changes), (listed, has_listed)) = (mpsc::unbounded(), oneshot::channel());
+        // A stream would begin only when it is first read, and miss what came before.
+        tokio::spawn(async move {
+            let (mut events, mut listed) = (watcher::watcher(api, watcher::Config::default()).boxed(), Some(listed));
+            while let Some(event) = events.next().await.filter(|_| !sender.is_closed()) {
+                match event {
+                    Ok(Event::Apply(object) | Event::InitApply(object)) => {
+                        _ = sender.unbounded_send((json!(object), false))
+                    }
+                    Ok(Event::Delete(object)) => _ = sender.unbounded_send((json!(object), true)),
+                    Ok(Event::InitDone) => _ = listed.take().map(|listed| listed.send(())),
+                    Ok(Event::Init) => {}
+                    Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
                 }
             }
         });
+        has_listed.await?;
         Ok(changes.boxed())
     }
 

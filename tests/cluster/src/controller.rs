@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The node has few cores, and requests would fill it long before load does.
-pub const NO_SIDECAR_CPU_REQUEST: &str = "--sidecar-cpu-request=0";
+const NO_SIDECAR_CPU_REQUEST: &str = "--sidecar-cpu-request=0";
 
 /// `flags`, and each `--name=value` of `defaults` whose name they do not give.
 pub fn with_defaults<'a>(flags: &[&'a str], defaults: &[&'a str]) -> Vec<&'a str> {

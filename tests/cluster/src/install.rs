@@ -7,9 +7,7 @@ use http::Method;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{
-    Cluster, Controller, Run, controller::NO_SIDECAR_CPU_REQUEST, eventually, image, last_lines, project, with_defaults,
-};
+use crate::{Cluster, Controller, Run, eventually, image, last_lines, project};
 
 pub const SYSTEM_NAMESPACE: &str = "stadion-system";
 /// The name of the Deployment and of its ServiceAccount.
@@ -43,7 +41,7 @@ impl Cluster {
             // In a kept cluster, this replaces the pods of an earlier build.
             pod["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"] = json!(Timestamp::now().to_string());
             if let Some(arguments) = pod["spec"]["containers"][0]["args"].as_array_mut() {
-                arguments.extend(with_defaults(flags, &[NO_SIDECAR_CPU_REQUEST]).into_iter().map(Value::from));
+                arguments.extend(flags.iter().copied().map(Value::from));
             }
         })
         .await?;

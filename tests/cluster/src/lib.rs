@@ -44,14 +44,16 @@ pub use crate::{
     controller::{Controller, with_defaults},
     credentials::Identity,
     install::{Installed, SYSTEM_NAMESPACE},
-    traefik::{GATEWAY, GATEWAY_DOMAIN, INGRESS_CLASS, PROXY_HTTP, PROXY_HTTPS},
+    traefik::{GATEWAY, GATEWAY_DOMAIN, INGRESS_CLASS, PROXY_HTTP, PROXY_HTTPS, TRAEFIK_CONTROLLER, Traefik},
     wait::{eventually, eventually_within},
 };
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Keep Kubernetes' own request limits and etcd's disk syncs, and leave Traefik out, as a benchmark should.
+    /// Keep Kubernetes' own request limits and etcd's disk syncs, as a benchmark should.
     pub stock_limits: bool,
+    /// Leave Traefik out. Its class is then trusted, so servers are marked without a probe.
+    pub no_proxy: bool,
     pub simulated_nodes: u8,
     /// Leave Stadion and the games unbuilt.
     pub bare: bool,
@@ -155,11 +157,11 @@ async fn boot(layout: &Layout, settings: &Settings) -> Result<Kube> {
     if let Some(crds) = &layout.gateway_crds {
         Command::new("kubectl").args(["apply", "--server-side", "--filename"]).arg(crds).text()?;
     }
-    traefik::declare(layout, &kube).await?;
+    let has_proxy = layout.containers && !settings.no_proxy;
+    traefik::declare(layout, &kube, has_proxy).await?;
     if layout.containers {
         node::start(&mut daemons, &kube).await?;
-        // It would take a fifth of a benchmark's CPU, but an HTTPRoute needs its status.
-        if !settings.stock_limits || layout.gateway_crds.is_some() {
+        if has_proxy {
             traefik::start(&mut daemons).await?;
         }
         forward::serve_inside(layout)?;

@@ -76,9 +76,8 @@ impl<'a> Storm<'a> {
     pub async fn begin(t: &'a World, seed: u64, server: Server) -> Result<Self> {
         let (mut rng, mut controllers) = (Rng::with_seed(seed), Vec::new());
         let ports = format!("--port-range={}-{}", t.ports.start(), t.ports.start() + PORTS - 1);
-        let endpoints = if rng.bool() { "--endpoints=direct" } else { "--endpoints=selector" };
         for _ in 0..if seed.is_multiple_of(3) { 2 } else { 1 } {
-            let replica = Replica::start(t, &["--disable-tls", &ports, endpoints]).await?;
+            let replica = Replica::start(t, &["--disable-tls", &ports]).await?;
             let weather = Weather::over(&replica.proxy, rng.fork());
             controllers.push((replica, weather));
         }

@@ -123,6 +123,9 @@ pub fn run(tests: Vec<Test>) -> ExitCode {
 fn try_run(mut tests: Vec<Test>) -> Result<ExitCode> {
     let mut arguments = Arguments::from_args();
     arguments.test_threads.get_or_insert(TESTS_AT_ONCE);
+    if let Some(filters) = arguments.filter.take_if(|filter| filter.contains(',')) {
+        tests.retain(|test| filters.split(',').any(|filter| test.name.contains(filter)));
+    }
     // Tests start in this order, so a test of the second phase never holds up one of the first.
     tests.sort_by_key(|test| (test.own_controller, test.alone));
     let will_run = |test: &&Test| {

@@ -25,7 +25,7 @@ impl Server {
         }}))
     }
 
-    /// On a simulated node, where the pod starts and the game calls Ready, but nothing answers.
+    /// On a simulated node, where the pod starts and the game calls Ready, but every connection is refused.
     pub fn simulated() -> Self {
         Self::real().pod(simulated::placement())
     }
@@ -41,9 +41,17 @@ impl Server {
     }
 
     fn route(self, mode: &str, key: &str, hosts: &str) -> Self {
-        self.annotation("octops.io/gameserver-ingress-mode", mode)
-            .annotation(key, hosts)
-            .annotation("octops.io/ingress-class-name", INGRESS_CLASS)
+        let class = self.0.annotation("octops.io/ingress-class-name").unwrap_or(INGRESS_CLASS).to_owned();
+        self.annotation("octops.io/gameserver-ingress-mode", mode).annotation(key, hosts).class(&class)
+    }
+
+    pub fn class(self, name: &str) -> Self {
+        self.annotation("octops.io/ingress-class-name", name)
+    }
+
+    /// Has the Ingress end TLS with the certificate in this Secret.
+    pub fn with_tls(self, secret: &str) -> Self {
+        self.annotation("octops.io/terminate-tls", "true").annotation("octops.io/tls-secret-name", secret)
     }
 
     /// Makes the route an HTTPRoute on the cluster's Gateway. The test needs the option `gateway`.
@@ -80,7 +88,7 @@ impl Server {
         self
     }
 
-    /// The puppet takes `--never-ready`, `--ready-when-routed`, `--never-ping` and `--exit=CODE`.
+    /// The puppet's arguments are in `tests/puppet/puppet.rs`.
     /// A simulated node takes `--never-ready` and `--never-start`.
     pub fn behaving(self, arguments: &[&str]) -> Self {
         self.container(json!({"args": arguments}))
@@ -148,6 +156,11 @@ pub trait Object {
     /// Whether it has the mark `octops.io/ingress-ready`.
     fn is_routed(&self) -> bool {
         self.annotation("octops.io/ingress-ready") == Some("true")
+    }
+
+    /// Whether an allocation could take it, or a player join it.
+    fn is_playable(&self) -> bool {
+        self.is_ready() && self.is_routed() && self.label("stadion.dev/routable") == Some("true")
     }
 
     fn route_problem(&self) -> &str {

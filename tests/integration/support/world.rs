@@ -96,6 +96,23 @@ impl World {
         .await
     }
 
+    /// Waits until admission would accept `object` with a warning that contains `text`.
+    pub async fn wait_for_admission_warning(&self, object: &Value, text: &str) -> Result<()> {
+        eventually(&format!("a warning that says {text:?}"), async || {
+            let mut kubectl = self.cluster.kubectl();
+            kubectl.args(["--namespace", &self.namespace, "create", "--dry-run=server", "-f", "-"]);
+            kubectl.input(&object.to_string())?;
+            let output = tokio::task::spawn_blocking(move || kubectl.output()).await??;
+            let said = String::from_utf8_lossy(&output.stderr);
+            ensure!(
+                output.status.success() && said.starts_with("Warning: ") && said.contains(text),
+                "kubectl said {said:?}"
+            );
+            Ok(())
+        })
+        .await
+    }
+
     pub async fn wait_for_state(&self, server: &str, state: &str) -> Result<Value> {
         self.wait_for("GameServer", server, |server| server.state() == state).await.context(format!("never {state}"))
     }
@@ -124,6 +141,25 @@ impl World {
             Ok(servers)
         })
         .await
+    }
+
+    /// Waits until the server gives a reason that contains `text` for its route.
+    pub async fn wait_for_problem(&self, server: &str, text: &str) -> Result<Value> {
+        self.wait_for("GameServer", server, |server| server.route_problem().contains(text)).await
+    }
+
+    /// Creates an IngressClass that no proxy serves, and returns its name.
+    pub async fn unserved_class(&self, controller: &str) -> Result<String> {
+        let metadata = json!({"generateName": format!("{}-", self.namespace)});
+        let class = json!({"apiVersion": "networking.k8s.io/v1", "kind": "IngressClass", "metadata": metadata, "spec": {"controller": controller}});
+        Ok(self.create(&class).await?.name().into())
+    }
+
+    /// The same, but its servers are marked without a probe.
+    pub async fn trusted_class(&self, controller: &str) -> Result<String> {
+        let class = self.unserved_class(controller).await?;
+        self.patch("IngressClass", &class, json!({"metadata": {"annotations": {"stadion.dev/probe": "none"}}})).await?;
+        Ok(class)
     }
 
     /// Creates a TLS Secret for the test's domain and the names directly under it, which the tests' clients trust.

@@ -9,9 +9,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use http::Uri;
 use serde_json::Value;
-use stadion_cluster::{
-    Cluster, INGRESS_CLASS, PROXY_HTTP, Run, Settings, eventually, game::Player, last_lines, project,
-};
+use stadion_cluster::{Cluster, PROXY_HTTP, Run, Settings, eventually, game::Player, last_lines, project};
 use tokio::{net::TcpStream, time::timeout};
 
 const MANIFEST: &str = "examples/fleet.yaml";
@@ -20,8 +18,7 @@ const ALLOCATION: &str = "examples/allocation.yaml";
 pub async fn run(check: bool) -> Result<()> {
     let cluster = Cluster::enter(&Settings { simulated_nodes: 1, ..Settings::default() }).await?;
     let layout = &cluster.layout;
-    let probe = format!("--probe-proxy={INGRESS_CLASS}=http://{PROXY_HTTP}");
-    let stadion = cluster.install(layout.containers.then_some(probe.as_str()).as_slice()).await?;
+    let stadion = cluster.install(&[]).await?;
 
     kubectl(&cluster, &["apply", "-f", MANIFEST])?;
     let servers = eventually("the servers to be Ready and routed", async || routed_servers(&cluster).await).await;

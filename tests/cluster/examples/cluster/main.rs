@@ -29,6 +29,9 @@ enum Command {
         /// Keep Kubernetes' own request limits and etcd's disk syncs, for benchmarks.
         #[arg(long)]
         stock_limits: bool,
+        /// Leave Traefik out, and mark servers without a probe.
+        #[arg(long)]
+        no_proxy: bool,
         /// How many simulated nodes to add, each with room for 250 pods.
         #[arg(long, default_value_t = 4)]
         simulated_nodes: u8,
@@ -42,8 +45,8 @@ enum Command {
 async fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo { check } => demo::run(check).await,
-        Command::Up { bare, release, stock_limits, simulated_nodes, controller_flags } => {
-            up(&Settings { bare, release, stock_limits, simulated_nodes }, &controller_flags).await
+        Command::Up { bare, release, stock_limits, no_proxy, simulated_nodes, controller_flags } => {
+            up(&Settings { bare, release, stock_limits, no_proxy, simulated_nodes }, &controller_flags).await
         }
     };
     outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {

@@ -26,6 +26,8 @@ ip link add cni0 address 02:00:00:00:00:01 type bridge
 ip addr add "$NODE_IP/16" dev cni0
 ip link set cni0 up
 ip route add "$SERVICE_CIDR" dev cni0
+# A simulated pod's address then refuses a connection, as that of a pod with nothing listening does.
+ip route add local 198.18.0.0/15 dev lo
 
 echo ready
 # Waiting for a child also reaps orphans. A shell may replace itself with its last command, so that is not `cat`.

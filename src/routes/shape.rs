@@ -1,22 +1,24 @@
+//! What is wanted of one object.
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use serde_json::{Value, json};
 
+use super::{ChildKind, Seen, claim::Claim};
 use crate::{
     api::{Meta, StringMap, TemplateMeta, keys},
     engine::patch::{managed_metadata, satisfies},
-    routes::{Child, ChildKind},
 };
 
 /// What we want of one object. Fields that it does not mention belong to others.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Shape {
     /// `None` leaves the object's labels and annotations as they are.
     pub metadata: Option<TemplateMeta>,
     /// A `null` forbids a field.
     pub body: Value,
     /// The hosts and paths that the object would serve.
-    pub claims: Vec<String>,
+    pub claims: Vec<Claim>,
 }
 
 impl Shape {
@@ -39,10 +41,11 @@ impl Shape {
     }
 
     /// The merge patch that gives `present` this shape, if it needs one.
-    pub fn repair<Kind: ChildKind>(&self, present: &Child<Kind>, server: &str) -> Option<Value> {
+    pub fn repair<Kind: ChildKind>(&self, present: &Seen<Kind>, server: &str) -> Option<Value> {
         let wanted = self.over(present.annotations(), server);
-        let mut actual = present.body();
-        actual["metadata"] = json!({"labels": present.labels(), "annotations": present.annotations()});
-        (!satisfies(&actual, &wanted)).then_some(wanted)
+        let metadata = json!({"labels": present.labels(), "annotations": present.annotations()});
+        let actual = |field: &str| if field == "metadata" { &metadata } else { &present.body[field] };
+        let is_met = wanted.as_object()?.iter().all(|(field, wanted)| satisfies(actual(field), wanted));
+        (!is_met).then_some(wanted)
     }
 }
