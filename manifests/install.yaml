@@ -1949,6 +1949,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  # To tell whose Middleware a name such as red-team-keys is
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # To notice when these are installed
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -2326,8 +2330,12 @@ webhooks:
     matchConditions:
       - name: not-stadion
         expression: request.userInfo.username != 'system:serviceaccount:stadion-system:stadion'
-      - name: not-a-running-server
-        expression: request.operation == 'CREATE' || request.kind.kind != 'GameServer'
+      # Applying its manifest again would take a server's ports, and replacing it would take its state.
+      - name: not-a-running-server-unless-its-manifest-is-written-over-it
+        expression: >-
+          request.operation == 'CREATE' || request.kind.kind != 'GameServer' ||
+          (object.?status.?state.orValue('') == '' || object.spec != oldObject.spec) &&
+          !["stadion-sdk","agones-sdk"].exists(account, request.userInfo.username.endsWith(':' + account))
 ---
 # Source: stadion/templates/admission.yaml
 # Stadion fills in each caBundle. While it is down these are skipped, and the controller then reports what is wrong.
@@ -2363,6 +2371,47 @@ webhooks:
           ['labels', 'annotations'].exists(m, m in object.metadata && object.metadata[m].exists(key,
             (key.startsWith('octops') || key.startsWith('stadion.dev/')) &&
             !(m in oldObject.metadata && key in oldObject.metadata[m] && oldObject.metadata[m][key] == object.metadata[m][key])))
+---
+# Source: stadion/templates/adoption-policy.yaml
+# An adopted pod gets a GameServer and a route, so asking for that takes the right to create a GameServer.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: stadion-adoption
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["", apps, batch]
+        apiVersions: ["*"]
+        resources: [pods, replicationcontrollers, replicasets, deployments, statefulsets, daemonsets, jobs, cronjobs]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: asks-for-adoption
+      expression: >-
+        [dyn(object)].exists(it, 'stadion.dev/adopt' in
+          it.spec.?jobTemplate.orValue(it).spec.?template.orValue(it).?metadata.?labels.orValue({}))
+    # Kubernetes' own controllers copy templates that have passed this policy.
+    - name: not-kubernetes-itself
+      expression: >-
+        request.userInfo.username != 'system:kube-controller-manager' &&
+        !request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+  variables:
+    # Of the pod or its template, now and before: what a GameServer would take from it.
+    - name: requests
+      expression: >-
+        [dyn(object), dyn(oldObject)].filter(it, it != null)
+          .map(it, it.spec.?jobTemplate.orValue(it).spec.?template.orValue(it).?metadata.orValue({}))
+          .map(metadata, ['labels', 'annotations'].map(field, metadata[?field].orValue({}).transformMap(key, value,
+            key.startsWith('octops') || key == 'stadion.dev/adopt' || key == 'stadion.dev/build-id' || key == 'stadion.dev/url-template', value)))
+  validations:
+    - message: the label stadion.dev/adopt and the route annotations beside it need the right to create GameServers here
+      reason: Forbidden
+      expression: >-
+        size(variables.requests) == 2 && variables.requests[0] == variables.requests[1] ||
+        authorizer.group('agones.dev').resource('gameservers').namespace(request.namespace).check('create').allowed()
 ---
 # Source: stadion/templates/sdk-policy.yaml
 # RBAC cannot tie a token to one object, so this does.
@@ -2424,6 +2473,17 @@ spec:
         variables.now.?status.?state.orValue('') in ['Unhealthy', 'Shutdown'] && variables.was.?status.?state.orValue('') != 'Shutdown' ||
         variables.now.?status.?state.orValue('') in ['RequestReady', 'Ready', 'Reserved', 'Allocated'] &&
         !(variables.was.?status.?state.orValue('') in ['Shutdown', 'Unhealthy', 'Error'])
+---
+# Source: stadion/templates/adoption-policy.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: stadion-adoption
+  labels:
+    app.kubernetes.io/name: stadion
+spec:
+  policyName: stadion-adoption
+  validationActions: [Deny]
 ---
 # Source: stadion/templates/sdk-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1

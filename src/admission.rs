@@ -6,4 +6,4 @@ mod review;
 mod webhook;
 
 pub use review::{Kind, Surroundings, Verdict};
-pub use webhook::{CONFIGURATION, router};
+pub use webhook::{CONFIGURATION, LARGEST_REVIEW, router};

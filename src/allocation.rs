@@ -10,6 +10,7 @@ mod actions;
 pub mod aggregated;
 mod allocator;
 mod board;
+mod builds;
 mod candidates;
 mod cleanup;
 pub mod proto;

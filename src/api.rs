@@ -2,6 +2,8 @@
 
 mod amount;
 mod autoscaler;
+mod availability;
+mod clock;
 pub mod crd;
 mod defaults;
 mod fleet;
@@ -9,6 +11,7 @@ mod game_server;
 pub mod keys;
 pub mod limits;
 mod listening;
+mod matches;
 mod meta;
 pub mod names;
 mod operations;
@@ -18,15 +21,20 @@ mod problem;
 mod quantity;
 mod raw_json;
 mod set;
+mod size;
+mod state;
 mod text_enum;
 mod validation;
 
 pub use amount::Amount;
 pub use autoscaler::*;
+pub use availability::{Availability, Footing, Hindrance};
+pub use clock::now;
 pub use fleet::*;
 pub use game_server::*;
 pub use k8s_openapi::jiff::{SignedDuration, Timestamp};
 pub use listening::{AFTER_ALLOCATION, NotListening};
+pub use matches::Match;
 pub(crate) use meta::resource;
 pub use meta::{LeanMeta, Meta, StringMap};
 pub use operations::*;
@@ -36,6 +44,8 @@ pub use problem::{Problem, Problems, failure_status, parse};
 pub use quantity::Quantity;
 pub use raw_json::{RawJson, remove_nulls};
 pub use set::*;
+pub use size::Size;
+pub use state::State;
 pub(crate) use text_enum::text_enum;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

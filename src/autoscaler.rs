@@ -2,6 +2,7 @@
 
 mod buffer;
 mod capacity;
+mod forecast;
 mod policy;
 mod webhook;
 
@@ -10,30 +11,40 @@ use std::{sync::Arc, time::Duration};
 use anyhow::Context;
 use async_trait::async_trait;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use policy::{Decision, Evaluation, Verdict};
+use policy::{Decision, Evaluation, Target, Verdict};
 use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
-    api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus, GameServer, Meta, OpsState, Timestamp, set_condition},
-    engine::{Cluster, Controller, Index, Key, Lane, Pass, Queue, Reconciler, Store},
+    api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus, Meta, Timestamp, now, set_condition},
+    engine::{Cluster, Controller, Index, Key, Lane, Pass, Phase, Queue, Reconciler, Store, Subject},
     fleet::{Fleets, fleet_of},
-    gameserverset::rest_after_reading,
+    gameserverset::{Turn, rest_after_reading},
 };
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[group(id = "autoscalers")]
+pub struct Options {
+    /// Let an autoscaler's webhook be at a loopback or link-local address, such as a container in Stadion's own pod
+    #[arg(long)]
+    allow_local_webhooks: bool,
+}
 
 pub fn controller(
     cluster: &Cluster,
     store: Store<FleetAutoscaler>,
     fleets: Arc<Fleets>,
+    options: Options,
 ) -> Controller<FleetAutoscaler> {
     let by_fleet = Index::new(&store, |autoscaler| [target_of(autoscaler).as_str().to_owned()]);
+    let wishes = forecast::install(&fleets, &store, by_fleet.clone());
     let scaling = move |fleet: Option<Key>| -> Vec<_> {
         fleet.iter().flat_map(|fleet| by_fleet.get(fleet.as_str())).map(|autoscaler| Key::of(&*autoscaler)).collect()
     };
     let (queue, scaling_server) = (Queue::new(|_| Lane::Upkeep), scaling.clone());
     queue.follow(&fleets.store, move |fleet| scaling(Some(Key::of(fleet))));
     queue.follow(&fleets.sets.lifecycle.servers, move |server| scaling_server(fleet_of(server)));
-    let autoscale = Box::new(Autoscale { fleets, queue: queue.clone() });
+    let autoscale = Box::new(Autoscale { fleets, queue: queue.clone(), wishes, options });
     Controller::new(store, queue, cluster.events.clone(), vec![autoscale]).with_status_subresource()
 }
 
@@ -41,13 +52,20 @@ fn target_of(autoscaler: &FleetAutoscaler) -> Key {
     Key::new(autoscaler.namespace(), &autoscaler.spec.fleet_name)
 }
 
-/// An operator has taken the server out of use, and it keeps its place in the Fleet.
-fn is_set_aside(server: &GameServer) -> bool {
-    server.ops_state() == OpsState::Maintaining || server.is_network_disabled()
+impl Subject for FleetAutoscaler {
+    type Findings = ();
+    type Memory = Memory;
+}
+
+#[derive(Default)]
+pub struct Memory {
+    clock: Option<Clock>,
+    /// Remembered, since the status may have to wait its turn.
+    last_scale: Option<Time>,
+    status_turn: Turn,
 }
 
 /// What is remembered for one generation of an autoscaler.
-#[derive(Clone)]
 struct Clock {
     generation: Option<i64>,
     /// The sync stays due until it has been carried out.
@@ -55,17 +73,19 @@ struct Clock {
     calls: webhook::Calls,
 }
 
-/// Remembered, since the status may have to wait its turn.
-#[derive(Clone)]
-struct LastScale(Time);
-
 struct Autoscale {
     fleets: Arc<Fleets>,
     queue: Queue,
+    wishes: forecast::Wishes,
+    options: Options,
 }
 
 #[async_trait]
 impl Reconciler<FleetAutoscaler> for Autoscale {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<FleetAutoscaler>) -> bool {
         !pass.is_terminating()
     }
@@ -73,23 +93,24 @@ impl Reconciler<FleetAutoscaler> for Autoscale {
     async fn reconcile(&self, pass: &mut Pass<FleetAutoscaler>) -> anyhow::Result<()> {
         let problems = pass.validate();
         if !problems.is_empty() {
-            pass.memory.remove::<Clock>();
+            pass.memory.clock = None;
             self.report_failure(pass, "Invalid", problems.to_string());
             return Ok(());
         }
         let Some(fleet) = self.fleets.store.get(&target_of(pass)).filter(|fleet| !fleet.is_terminating()) else {
-            pass.memory.remove::<Clock>();
+            pass.memory.clock = None;
             self.report_failure(pass, "FailedGetFleet", format!("there is no Fleet {}", pass.spec.fleet_name));
             return Ok(());
         };
         let generation = pass.metadata.generation;
         let mut clock =
-            (pass.memory.remove::<Clock>().filter(|clock| clock.generation == generation)).unwrap_or_else(|| {
-                let calls = webhook::Calls::new(self.queue.clone(), Key::of(&**pass));
+            (pass.memory.clock.take().filter(|clock| clock.generation == generation)).unwrap_or_else(|| {
+                let calls =
+                    webhook::Calls::new(self.queue.clone(), Key::of(&**pass), self.options.allow_local_webhooks);
                 Clock { generation, next_sync: Instant::now(), calls }
             });
         let outcome = self.scale(pass, &fleet, &mut clock).await;
-        pass.memory.insert(clock);
+        pass.memory.clock = Some(clock);
         outcome
     }
 }
@@ -109,8 +130,8 @@ impl Autoscale {
             fleet,
             servers: &servers,
             node_load: &self.fleets.sets.lifecycle.node_load,
-            now: Timestamp::now(),
-            calls: &mut clock.calls,
+            now: now(),
+            calls: Some(&mut clock.calls),
             is_due,
             failures: Vec::new(),
         };
@@ -120,17 +141,29 @@ impl Autoscale {
         let is_sync = is_due && !clock.calls.is_waiting();
 
         let mut replicas = fleet.spec.replicas;
-        if let Verdict::Decided(Decision { target, is_live, .. }) = &verdict
-            && let Some(wanted) = target.replicas.filter(|wanted| *wanted != replicas)
-            && (is_sync || (*is_live && wanted > replicas))
-        {
+        let wish = self.wishes.of(pass);
+        let wanted = match &verdict {
+            Verdict::Decided(Decision { target: Target { replicas: Some(wanted), .. }, .. }) if is_sync => *wanted,
+            // Between syncs no server is given up, but an empty place is.
+            Verdict::Decided(Decision { target: Target { replicas: Some(wanted), .. }, is_live: true, .. }) => {
+                replicas.min(servers.len() as i32).max(*wanted)
+            }
+            Verdict::Decided(_) | Verdict::Waiting => replicas.max(wish.unwrap_or_default()),
+            Verdict::Inactive => replicas,
+        };
+        match &verdict {
+            Verdict::Decided(Decision { is_live: false, .. }) => self.wishes.set(pass, Some(wanted)),
+            Verdict::Waiting => {}
+            Verdict::Decided(_) | Verdict::Inactive => self.wishes.set(pass, None),
+        }
+        if wanted != replicas {
             self.fleets
                 .store
                 .patch(fleet, json!({"spec": {"replicas": wanted}}))
                 .await
                 .context("cannot scale the Fleet")?;
             pass.note("AutoScalingFleet", format!("Scaled Fleet {} from {replicas} to {wanted}", fleet.name()));
-            pass.memory.insert(LastScale(Time(Timestamp::from_second(Timestamp::now().as_second())?)));
+            pass.memory.last_scale = Some(Time(Timestamp::from_second(now().as_second())?));
             replicas = wanted;
         }
         if is_sync {
@@ -169,8 +202,7 @@ impl Autoscale {
     }
 
     fn report(&self, pass: &mut Pass<FleetAutoscaler>, mut status: FleetAutoscalerStatus, reason: &str, message: &str) {
-        let last_scale = pass.memory.get().map(|LastScale(time)| time);
-        status.last_scale_time = last_scale.or(pass.status.last_scale_time.as_ref()).cloned();
+        status.last_scale_time = pass.memory.last_scale.as_ref().or(pass.status.last_scale_time.as_ref()).cloned();
         status.observed_generation = pass.metadata.generation.unwrap_or_default();
         status.conditions = pass.status.conditions.clone();
         set_condition(
@@ -182,7 +214,9 @@ impl Autoscale {
             message,
         );
         let (observed, servers) = (pass.status.observed_generation, status.current_replicas as usize);
-        if status != pass.status && self.fleets.sets.status_pace.allows(pass, observed, servers) {
+        if status != pass.status
+            && self.fleets.sets.status_pace.allows(pass, |memory| &mut memory.status_turn, observed, servers)
+        {
             pass.edit().status = status;
         }
     }

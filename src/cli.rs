@@ -50,6 +50,6 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Release(options) => release::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
-        Command::Sidecar(options) => sidecar::run(*options).await.map(|()| ExitCode::SUCCESS),
+        Command::Sidecar(options) => sidecar::run(*options).await,
     }
 }

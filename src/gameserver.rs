@@ -5,6 +5,7 @@ mod admit;
 mod adoption;
 mod deletion;
 mod development;
+mod footing;
 mod health;
 mod late_details;
 mod launch;
@@ -15,6 +16,7 @@ mod pod;
 mod pod_sync;
 mod port_pool;
 mod ports;
+mod reapply;
 mod state_events;
 
 use std::sync::Arc;
@@ -22,10 +24,11 @@ use std::sync::Arc;
 pub use node_load::{Load, NodeLoad};
 pub use pod::SidecarOptions;
 pub use port_pool::{PortPool, PortRange};
+pub use reapply::keep_what_runs;
 
 use crate::{
-    api::{GameServer, Meta, Node, State, Timestamp, keys},
-    engine::{Cluster, Index, Key, Pass, Queue, Reconciler, Store, Watch},
+    api::{GameServer, Meta, Node, State, keys},
+    engine::{Cluster, Index, Key, Pass, Queue, Reconciler, Sender, Store, Watch},
     routes::Pods,
 };
 
@@ -50,6 +53,7 @@ pub struct Lifecycle {
     stateful_sets: Store<adoption::StatefulSet>,
     namespaces: namespace::Furnishings,
     sidecar: SidecarOptions,
+    sender: Sender,
 }
 
 type Reconcilers = Vec<Box<dyn Reconciler<GameServer>>>;
@@ -63,6 +67,7 @@ impl Lifecycle {
     ) -> anyhow::Result<Arc<Self>> {
         let nodes = cluster.trimmed_store(Watch::default(), |node: &mut Node| {
             (node.metadata.labels, node.metadata.annotations) = (None, None);
+            node.status.conditions.retain(|condition| &*condition.kind == "Ready");
         });
         let ports = Arc::new(PortPool::new(options.port_ranges)?);
         let pool = ports.clone();
@@ -82,6 +87,7 @@ impl Lifecycle {
             stateful_sets,
             namespaces,
             sidecar: options.sidecar,
+            sender: cluster.sender.clone(),
         }))
     }
 
@@ -98,7 +104,7 @@ impl Lifecycle {
         self.namespaces.feed(queue, &self.servers);
     }
 
-    /// The whole pass over a server, with `routes` in its place.
+    /// The whole pass over a server, with `routes` in its place. Each phase takes its reconcilers in this order.
     pub fn reconcilers(self: &Arc<Self>, routes: Reconcilers) -> Reconcilers {
         let mut reconcilers: Reconcilers = vec![
             Box::new(admit::Admit),
@@ -106,12 +112,12 @@ impl Lifecycle {
             Box::new(adoption::FollowPod(self.clone())),
             Box::new(ports::AssignPorts(self.clone())),
             Box::new(development::Development),
-            Box::new(namespace::FurnishNamespace(self.clone())),
-            Box::new(launch::Launch(self.clone())),
             Box::new(health::Health(self.clone())),
             Box::new(address::Address(self.clone())),
-            Box::new(address::ConfirmReady),
-            Box::new(address::LostNode(self.clone())),
+            Box::new(address::ConfirmReady(self.clone())),
+            Box::new(footing::ReplaceDoomed(self.clone())),
+            Box::new(namespace::FurnishNamespace(self.clone())),
+            Box::new(launch::Launch(self.clone())),
             Box::new(deletion::Deletion(self.clone())),
         ];
         reconcilers.extend(routes);
@@ -126,10 +132,10 @@ impl Lifecycle {
 /// Ends a server as Unhealthy or Error, and says why on the object and in an Event.
 fn fail(pass: &mut Pass<GameServer>, state: State, why: &str) {
     let server = pass.edit();
-    server.status.state = state;
+    server.enter(state);
     server.set_annotation(keys::PROBLEM, why);
     if state == State::Error {
-        server.set_annotation(keys::ERRORED_AT, &*format!("{:.0}", Timestamp::now()));
+        server.set_annotation(keys::ERRORED_AT, &*format!("{:.0}", crate::api::now()));
     }
     pass.warn(state.as_str(), why);
 }

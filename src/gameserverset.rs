@@ -10,17 +10,21 @@ mod scale;
 mod status;
 mod stuck;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use cordons::Cordons;
+pub use crash_loop::cause_of_failure;
 pub use order::{RemovalOrder, Role};
-pub use pace::StatusPace;
+pub use pace::{StatusPace, Turn};
 pub use plan::{Plan, plan};
 pub use status::summarize;
 
 use crate::{
     api::{GameServer, GameServerSet, Meta, Summary, keys},
-    engine::{Cluster, Controller, Index, Key, Lane, Queue, Reconciler, RemoveOrphan, Store, Watch},
+    engine::{Cluster, Controller, Index, Key, Lane, Queue, Reconciler, RemoveOrphan, Store, Subject, Watch},
     gameserver::Lifecycle,
 };
 
@@ -38,13 +42,36 @@ fn parse_patience(text: &str) -> Result<Duration, &'static str> {
     humantime::parse_duration(text).ok().filter(|time| allowed.contains(time)).ok_or("expected 1s to 24h, such as 2m")
 }
 
+impl Subject for GameServerSet {
+    type Findings = Findings;
+    type Memory = Memory;
+}
+
+#[derive(Default)]
+pub struct Findings {
+    /// Some server is long overdue in becoming Ready.
+    is_never_ready: bool,
+}
+
+#[derive(Default)]
+pub struct Memory {
+    crash_loop: crash_loop::CrashLoop,
+    obstacle: Option<scale::Obstacle>,
+    unroutable: stuck::Unroutable,
+    status_turn: Turn,
+}
+
+/// The most servers that a set has use for, if something above it knows that its `replicas` is about to fall.
+pub type Ceiling = Box<dyn Fn(&GameServerSet) -> Option<usize> + Send + Sync>;
+
 /// What the set reconcilers share.
 pub struct Sets {
     pub store: Store<GameServerSet>,
     pub queue: Queue,
     pub lifecycle: Arc<Lifecycle>,
     pub status_pace: StatusPace,
-    servers_by_owner: Index<GameServer>,
+    pub servers_by_owner: Index<GameServer>,
+    pub ceiling: OnceLock<Ceiling>,
     members: Index<GameServer>,
     cordons: Cordons,
     options: Options,
@@ -72,6 +99,7 @@ impl Sets {
             lifecycle,
             status_pace: StatusPace::default(),
             servers_by_owner,
+            ceiling: OnceLock::new(),
             members,
             cordons,
             options,

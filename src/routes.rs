@@ -24,6 +24,8 @@ mod http_route;
 mod ingress;
 mod keeper;
 mod middleware;
+mod namespaces;
+mod notes;
 mod options;
 mod pass_through;
 mod pods;
@@ -45,7 +47,7 @@ use std::sync::Arc;
 
 pub use annotations::{Reading, read};
 pub use certificate::{Certificate, check_secret};
-pub use child::{Child, ChildKind, Piece, Seen};
+pub use child::{Child, ChildKind, Piece, Seen, is_named_for};
 pub use class::IngressClass;
 pub use decide::{Decision, decide};
 pub use endpoints::EndpointSlice;
@@ -65,10 +67,10 @@ pub use service::Service;
 pub use typos::closest;
 pub use verdict::Verdict;
 
-use self::{child::Children, claims::Claims, keeper::Keeper, probe::Prober, proxies::Proxies};
+use self::{child::Children, claims::Claims, keeper::Keeper, namespaces::Namespace, probe::Prober, proxies::Proxies};
 use crate::{
     api::{GameServer, Meta, keys},
-    engine::{Cluster, Index, Key, Need, Queue, Reconciler, Store, Watch},
+    engine::{Cluster, Index, Key, Limiter, Need, Queue, Reconciler, Store, Watch},
 };
 
 /// What the route reconcilers share.
@@ -88,6 +90,9 @@ pub struct Routes {
     claims: Claims,
     proxies: Arc<Proxies>,
     prober: Arc<Prober>,
+    namespaces: Store<Namespace>,
+    /// Threads for templates.
+    evaluators: Limiter,
     queue: Queue,
 }
 
@@ -129,6 +134,8 @@ impl Routes {
             certificates: cluster.store(Watch { need: Need::Optional, ..Default::default() }),
             prober: Prober::new(proxies.clone(), queue.clone())?,
             proxies,
+            namespaces: options.policy.namespaces.follow(cluster),
+            evaluators: Limiter::new(1, 0),
             ingresses,
             http_routes,
             options,
@@ -165,6 +172,7 @@ impl Routes {
         // These change seldom, and any routed server may depend on one.
         queue.follow_all(&self.classes, &self.servers, |old, new| old != new);
         queue.follow_all(&self.gateways, &self.servers, Gateway::differs_from);
+        queue.follow_all(&self.namespaces, &self.servers, |_, _| false);
     }
 
     fn slices_of(&self, service: &Child<Service>) -> Vec<Arc<Child<EndpointSlice>>> {
@@ -174,14 +182,14 @@ impl Routes {
     /// In the order in which they must run.
     pub fn reconcilers(self: &Arc<Self>) -> Vec<Box<dyn Reconciler<GameServer>>> {
         vec![
-            Box::new(teardown::Teardown(self.clone())),
             Box::new(survey::TakeSurvey(self.clone())),
+            Box::new(readiness::Readiness(self.clone())),
+            Box::new(teardown::Teardown(self.clone())),
             Keeper::<Service>::boxed(self),
             Keeper::<EndpointSlice>::boxed(self),
             Keeper::<Middleware>::boxed(self),
             Keeper::<Ingress>::boxed(self),
             Keeper::<HttpRoute>::boxed(self),
-            Box::new(readiness::Readiness(self.clone())),
         ]
     }
 }

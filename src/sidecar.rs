@@ -17,12 +17,13 @@ mod listen;
 mod local;
 mod options;
 pub mod proto;
+mod replay;
 mod rest;
 mod sdk;
 mod sockets;
 mod store;
 
-use std::{future::pending, pin::pin, sync::Arc, time::Duration};
+use std::{future::pending, pin::pin, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use axum::{Router, routing::get};
@@ -39,16 +40,23 @@ use self::{
     store::{Mode, Store},
 };
 use crate::{
-    api::names,
-    engine::{client, process},
+    api::{SidecarExit, names},
+    engine::{client, process, server::Limits},
 };
 
 pub const HEALTH_PATH: &str = "/healthz";
 /// How long waiting changes get to reach the API server after SIGTERM.
 const FLUSH_LIMIT: Duration = Duration::from_secs(25);
+/// SDKs do not expect an idle connection to be closed, and send their pings as one endless request.
+const FOR_GAME: Limits = Limits {
+    connections: 256,
+    idle: Duration::from_secs(86_400),
+    streams: &["/health", "/agones.dev.sdk.SDK/Health"],
+    ..Limits::API
+};
 
 /// Runs until SIGTERM, on a current-thread runtime.
-pub async fn run(options: Options) -> anyhow::Result<()> {
+pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     process::start_logging(options.log_level, process::LogFormat::Text);
     sleep(Duration::from_secs(options.delay.into())).await;
     let stop = process::termination()?;
@@ -62,7 +70,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let main = async {
         if options.is_local() {
-            run_locally(&options, &sdk, stop).await
+            run_locally(&options, &sdk, stop).await.map(|()| ExitCode::SUCCESS)
         } else {
             run_in_cluster(&options, &sdk, stop).await
         }
@@ -95,9 +103,9 @@ async fn listen(options: &Options, sdk: &Sdk) -> anyhow::Result<u16> {
         for_kubelet = for_kubelet.merge(agent.kubelet_routes());
     }
     let http_port = http.port;
-    grpc.serve(grpc::router(sdk.clone()));
-    http.serve(for_game);
-    health.serve(for_kubelet);
+    grpc.serve(grpc::router(sdk.clone()), FOR_GAME);
+    http.serve(for_game, FOR_GAME);
+    health.serve(for_kubelet, Limits::PROBES);
     Ok(http_port)
 }
 
@@ -121,7 +129,7 @@ async fn run_locally(options: &Options, sdk: &Sdk, stop: impl Future<Output = ()
     if is_test { sdk.calls.compare(&options.test) } else { Ok(()) }
 }
 
-async fn run_in_cluster(options: &Options, sdk: &Sdk, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+async fn run_in_cluster(options: &Options, sdk: &Sdk, stop: impl Future<Output = ()>) -> anyhow::Result<ExitCode> {
     let name = options.gameserver_name.as_deref();
     let name = name.context("pass --local to run without a cluster, or --gameserver-name to serve a GameServer")?;
     ensure!(names::is_dns_subdomain(name), "--gameserver-name: {name:?} is not a Kubernetes name");
@@ -136,11 +144,26 @@ async fn run_in_cluster(options: &Options, sdk: &Sdk, stop: impl Future<Output =
         () = &mut link => {}
         () = health::enforce(store, &sdk.pings).then(|()| pending()) => {}
         () = sockets::keep_reporting(store).then(|()| pending()) => {}
+        exit = store.until(last_word), if options.is_in_pod() => {
+            tracing::error!("the API server refuses this sidecar, so it exits to tell the controller: {exit:?}");
+            return Ok(ExitCode::from(exit as u8));
+        }
         () = stop => {}
     }
     store.edit(Ledger::hurry);
     tokio::select! {
-        () = link => Ok(()),
-        flushed = timeout(FLUSH_LIMIT, store.until_idle()) => flushed.context("stopped with changes not yet stored"),
+        () = link => {}
+        flushed = timeout(FLUSH_LIMIT, store.until_idle()) => flushed.context("stopped with changes not yet stored")?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What a sidecar that may not write can still say, through its pod's status. During a match it stays.
+fn last_word(ledger: &Ledger) -> Option<SidecarExit> {
+    ledger.denial.as_ref()?;
+    if ledger.stored().is_none() {
+        Some(SidecarExit::Denied)
+    } else {
+        ledger.ending_alone().map(|_| SidecarExit::GameHasEnded)
     }
 }

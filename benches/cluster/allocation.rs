@@ -100,7 +100,7 @@ impl Door {
     }
 }
 
-async fn post(client: &Client, path: &str, body: Value) -> Result<()> {
+pub async fn post(client: &Client, path: &str, body: Value) -> Result<()> {
     let request = Request::post(path).header(CONTENT_TYPE, "application/json").body(body.to_string().into())?;
     Ok(client.request_text(request).await.map(drop)?)
 }

@@ -7,6 +7,7 @@ mod floor;
 mod measure;
 mod players;
 mod pods;
+mod tenants;
 
 use std::{env, process::Command};
 
@@ -35,6 +36,8 @@ enum Scenario {
     Fleets(fleets::Plan),
     /// Allocate through each door.
     Doors,
+    /// Scale up and allocate, alone and then beside a tenant at its worst.
+    Tenants,
     /// Start real pods behind Traefik, and call the SDK in one.
     Pods {
         #[arg(long, default_value_t = 40)]
@@ -50,7 +53,7 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 7] = ["players", "floor", "fleets", "doors", "pods --floor", "pods", "files"];
+const STANDARD: [&str; 8] = ["players", "floor", "fleets", "doors", "tenants", "pods --floor", "pods", "files"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -73,6 +76,7 @@ async fn main() -> Result<()> {
         Scenario::Floor(load) => floor::run(&cluster(load.nodes()?).await?, &load).await,
         Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
         Scenario::Doors => allocation::run(&cluster((allocation::SERVERS / 100).try_into()?).await?).await,
+        Scenario::Tenants => tenants::run(&cluster(8).await?).await,
         Scenario::Pods { servers, floor: true } => floor::start_idle_pods(&cluster(0).await?, servers).await,
         Scenario::Pods { servers, floor: false } => pods::run(&cluster(0).await?, servers).await,
         Scenario::Files { files } => files::run(files),

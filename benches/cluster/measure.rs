@@ -29,10 +29,18 @@ pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
 
 /// A process's RssAnon, in MiB.
 pub fn private_memory(pid: impl Display) -> Result<f64> {
+    memory(pid, "RssAnon:")
+}
+
+/// The most that a process has had resident, its program included, in MiB.
+pub fn peak_memory(pid: impl Display) -> Result<f64> {
+    memory(pid, "VmHWM:")
+}
+
+fn memory(pid: impl Display, field: &str) -> Result<f64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let kib =
-        status.lines().find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
-    Ok(kib.context("the status has no RssAnon")? / 1024.0)
+    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.trim().strip_suffix(" kB")?.parse::<f64>().ok());
+    Ok(kib.with_context(|| format!("the status has no {field}"))? / 1024.0)
 }
 
 /// The CPU time of a process's main thread, where the controller does all its work.

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::advice;
 use crate::{
     api::{
-        self, Fleet, FleetAutoscaler, GameServer, GameServerSet, GameServerTemplate, Meta, Problem, Problems, keys,
-        names,
+        self, Fleet, FleetAutoscaler, GameServer, GameServerSet, GameServerTemplate, Meta, Problem, Problems, State,
+        keys, names,
     },
-    gameserver::PortPool,
+    gameserver::{PortPool, keep_what_runs},
     routes::{self, Outlook, Policy, Reading},
 };
 
@@ -71,7 +71,19 @@ impl Kind {
 
     /// What to store in place of `object`. `None` leaves it as it is, for the schema or [`Self::review`] to refuse.
     pub fn amend(self, object: &Value, old: Option<&Value>) -> Option<Value> {
-        self.with_defaults(object).ok().filter(|_| !old.is_some_and(|old| drops_strategy(object, old)))
+        let Some(old) = old.filter(|_| self == Self::GameServer) else {
+            return self.with_defaults(object).ok().filter(|_| !old.is_some_and(|old| drops_strategy(object, old)));
+        };
+        let [server, old] = [object, old].map(|server| api::parse::<GameServer>(server.clone()).ok());
+        let (mut server, old) =
+            server.zip(old).filter(|(_, old)| !old.is_terminating() && old.state() != State::New)?;
+        keep_what_runs(&mut server, &old);
+        if !old.is_adopted() {
+            server.apply_defaults();
+        }
+        let mut object = object.clone();
+        json_patch::merge(&mut object, &json!(server));
+        Some(object)
     }
 
     /// For an update, only what is new counts, so that an object with old faults can still be scaled or deleted.
@@ -128,7 +140,9 @@ impl Kind {
 /// Such an update is refused, not defaulted, as it could change how servers are replaced without anyone meaning to.
 fn drops_strategy(object: &Value, old: &Value) -> bool {
     let has_strategy = |fleet: &Value| fleet["spec"]["strategy"]["type"].as_str().is_some_and(|kind| !kind.is_empty());
-    has_strategy(old) && !has_strategy(object)
+    // A manifest that never had one may replace its Fleet.
+    let is_default = object["spec"]["strategy"].is_null() && old["spec"]["strategy"]["type"] == "RollingUpdate";
+    has_strategy(old) && !has_strategy(object) && !is_default
 }
 
 impl Surroundings {
@@ -170,7 +184,7 @@ impl Surroundings {
         let mut urls = Vec::new();
         if let Some(route) = &route {
             let ends_tls = self.outlook.foresee(server, route, is_one_of_many, &mut warnings);
-            urls = route.urls(server, ends_tls).unwrap_or_default();
+            urls = route.urls(ends_tls);
         }
         let pod_template = server.dev_address().is_none().then(|| ("spec.template", server.spec.template.to_value()));
         Verdict { errors, warnings, urls, pod_template }

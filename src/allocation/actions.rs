@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use super::{request::Request, sessions};
-use crate::api::{Counter, GameServer, List, Meta, Problems, State, keys, limits};
+use super::request::Request;
+use crate::api::{Counter, GameServer, List, Meta, Problems, Size, State, keys, limits};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -60,19 +60,19 @@ impl ListAction {
         let values = list.values.iter().chain(&self.add_values).filter(|value| seen.insert(*value));
         let deleted: HashSet<_> = self.delete_values.iter().collect();
         let fitting = values.take(list.capacity.try_into().unwrap_or_default());
-        list.values = fitting.filter(|value| !deleted.contains(value)).cloned().collect();
+        list.values = Vec::from_iter(fitting.filter(|value| !deleted.contains(value)).cloned()).into();
     }
 }
 
 impl Request {
     pub fn apply_to(&self, server: &mut GameServer) {
         if server.state() == State::Ready {
-            sessions::forget_all(server);
+            server.forget_sessions();
         }
+        server.enter(State::Allocated);
         if let Some(session) = &self.session {
             session.record_on(server);
         }
-        server.status.state = State::Allocated;
         self.metadata.apply_to(&mut server.metadata);
         for (key, action) in &self.counters {
             server.status.counters.get_mut(key).into_iter().for_each(|counter| action.apply_to(counter));
@@ -80,6 +80,14 @@ impl Request {
         for (key, action) in &self.lists {
             server.status.lists.get_mut(key).into_iter().for_each(|list| action.apply_to(list));
         }
+    }
+
+    /// Whether the server has room for what this would add to it.
+    pub fn fits(&self, server: &GameServer) -> bool {
+        let is_replaced =
+            |key: &str| self.metadata.labels.contains_key(key) || self.metadata.annotations.contains_key(key);
+        let used = || Size::of_lists(server.status.lists.values()) + server.size_of_metadata(is_replaced);
+        self.growth == Size::default() || used().check_room_for(self.growth).is_ok()
     }
 
     /// The first counter or list that this request acts on and the server lacks.
@@ -91,7 +99,7 @@ impl Request {
 
     /// The server as this caller is told of it: without our bookkeeping, or what belongs to another session.
     pub fn view_of(&self, mut server: GameServer) -> GameServer {
-        for key in [keys::SDK_WRITE, keys::ALLOCATION_WRITES, keys::SESSIONS] {
+        for key in [keys::SDK_WRITE, keys::MATCH, keys::ALLOCATION_WRITES, keys::SESSIONS] {
             server.set_annotation(key, None);
         }
         let own = |key: &str| self.metadata.annotations.get(key).map(String::as_str);
@@ -128,6 +136,17 @@ mod tests {
         ] {
             assert_eq!(after(json!({"counters": {"rooms": action}}))["counters"]["rooms"]["count"], count, "{action}");
         }
+    }
+
+    #[test]
+    fn a_nearly_full_server_is_passed_over_by_what_would_add_to_it() {
+        let lists = json!({"players": {"values": ["<".repeat(87_000)]}});
+        let server = server_with("a", json!({"status": {"lists": lists}}));
+        let adding = |length| request(json!({"lists": {"players": {"addValues": ["a".repeat(length)]}}}));
+        assert_eq!(
+            [request(json!({})), adding(10), adding(10_000)].map(|request| request.fits(&server)),
+            [true, true, false]
+        );
     }
 
     #[test]

@@ -11,9 +11,13 @@ use axum::{
 };
 use http::{StatusCode, header::RETRY_AFTER};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
-use super::{Allocator, Refusal, request::Spec, trust::FrontProxy};
+use super::{
+    Allocator, Refusal,
+    request::{self, Spec},
+    trust::FrontProxy,
+};
 use crate::{
     api::{self, GameServer, Meta, Problems, Timestamp},
     engine::{
@@ -63,15 +67,29 @@ async fn admit_only_the_api_server(
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "the other fields are named so that a misspelt `spec` is refused")]
 struct Allocation {
     #[serde(default)]
     spec: Spec,
-    api_version: Option<String>,
-    kind: Option<String>,
-    metadata: Option<serde_json::Map<String, Value>>,
+    metadata: Option<Map<String, Value>>,
     status: Option<Value>,
+}
+
+fn read(object: &Value, namespace: &str) -> Result<request::Request, Problems> {
+    let mut fields = object.as_object().cloned().unwrap_or_default();
+    request::drop_harmless(&mut fields, &["spec", "metadata"]);
+    api::parse::<Allocation>(fields.into())?.spec.into_request(namespace).map_err(|in_spec| {
+        let mut problems = Problems::default();
+        problems.nest("spec", in_spec);
+        problems
+    })
+}
+
+/// What is wrong with a GameServerAllocation. `None` for any other object.
+pub fn check(object: &Value) -> Option<Problems> {
+    let is_ours = object["kind"] == KIND && object["apiVersion"].as_str()?.starts_with(GROUP);
+    is_ours.then(|| read(object, "").err().unwrap_or_default())
 }
 
 async fn create(
@@ -84,14 +102,7 @@ async fn create(
         Ok(Fields(fields)) => Value::Object(fields),
         Err(Failure(status)) => return failure(StatusCode::BAD_REQUEST, "BadRequest", status.message()),
     };
-    let request = api::parse::<Allocation>(object.clone()).map_err(Problems::from).and_then(|allocation| {
-        allocation.spec.into_request(&namespace).map_err(|in_spec| {
-            let mut problems = Problems::default();
-            problems.nest("spec", in_spec);
-            problems
-        })
-    });
-    let outcome = match request {
+    let outcome = match read(&object, &namespace) {
         Ok(mut request) => {
             request.is_dry_run = options.contains_key("dryRun");
             allocator.allocate(request).await

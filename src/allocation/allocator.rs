@@ -8,26 +8,27 @@ use futures::{
 };
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Semaphore, oneshot},
+    sync::oneshot,
     time::{Instant, timeout},
 };
 use tracing::debug;
 
 use super::{
     board::{Setback, Ticket},
+    builds::Builds,
     cleanup,
     recheck::Recheck,
     request::Request,
     sessions::{Claim, Sessions, Standing},
-    thundernetes::Builds,
     writer::Writer,
 };
 use crate::{
     api::{GameServer, GameServerSet, Meta, Problem, Problems, Scheduling, State, keys, names},
-    engine::{ApiError, Cluster, Events, Key, Running, Store, retry::Backoff},
+    engine::{ApiError, Cluster, Events, Key, Limiter, Running, Store, retry::Backoff},
 };
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(20);
+/// For one namespace. All together may have twice as many.
 const REQUESTS_AT_ONCE: usize = 512;
 /// Replicas that all took the very best server would keep colliding. After a collision they choose among this many.
 const SPREAD: usize = 32;
@@ -82,7 +83,7 @@ pub struct Allocator {
     recheck: Recheck,
     /// Empty for all.
     namespaces: Vec<String>,
-    places: Semaphore,
+    places: Limiter,
     spread_until: Mutex<Instant>,
 }
 
@@ -103,19 +104,19 @@ impl Allocator {
         let sessions = Sessions::new(cluster, servers.clone(), home);
         Arc::new(Self {
             observer,
-            builds: Builds::new(&servers, sets),
+            builds: Builds::new(sessions.clone(), sets),
             synced: cluster.synced().boxed().shared(),
             recheck: Recheck::new(servers.clone(), cluster.sender.clone()),
             writer: Writer::new(servers, sessions, cluster.events.clone()).into(),
             namespaces: cluster.namespaces.clone(),
-            places: Semaphore::new(REQUESTS_AT_ONCE),
+            places: Limiter::new(REQUESTS_AT_ONCE, 2 * REQUESTS_AT_ONCE),
             spread_until: Mutex::new(Instant::now()),
         })
     }
 
     /// Removes the claims of sessions that are over.
     pub fn controller(&self, events: Events) -> Box<dyn Running> {
-        Box::new(cleanup::claim_controller(&self.writer.sessions, events))
+        Box::new(cleanup::claim_controller(&self.writer.sessions, &self.builds, events))
     }
 
     /// Every well-formed request passes through here, whichever way it came.
@@ -135,7 +136,7 @@ impl Allocator {
 
     async fn allocate_in_time(&self, request: &Arc<Request>) -> Result<GameServer, Refusal> {
         self.check_namespace(&request.namespace).map_err(|problem| Refusal::Invalid(problem.into()))?;
-        let _place = self.places.try_acquire().map_err(|_| Refusal::Overloaded)?;
+        let _place = self.places.of(&request.namespace).try_enter().ok_or(Refusal::Overloaded)?;
         let work = self.synced.clone().then(|()| self.keep_choosing(request));
         let late =
             |_| Refusal::Unavailable(format!("the API server did not confirm an allocation within {DEADLINE:?}"));
@@ -158,12 +159,13 @@ impl Allocator {
         let (mut setbacks, mut is_last_look) = (0_usize, false);
         loop {
             let old_claim = match self.session_state(request, is_last_look).await? {
-                SessionState::Allocated(server) if server.is_reachable() => return Ok(Arc::unwrap_or_clone(server)),
+                // Its players may come back to a match that takes no new one.
+                SessionState::Allocated(server) if server.is_reachable() && !server.footing.is_node_unreachable => {
+                    return Ok(Arc::unwrap_or_clone(server));
+                }
                 SessionState::Allocated(server) => {
-                    return Err(Refusal::Unavailable(format!(
-                        "the session's server {} is not routable",
-                        server.name()
-                    )));
+                    let why = if server.is_reachable() { "is on a node that is not Ready" } else { "is not routable" };
+                    return Err(Refusal::Unavailable(format!("the session's server {} {why}", server.name())));
                 }
                 SessionState::Free { old_claim } => old_claim,
             };
@@ -211,11 +213,15 @@ impl Allocator {
         let mut waiting_for: Option<(Arc<Claim>, Instant)> = None;
         loop {
             let claim = if must_be_sure { sessions.live_claim(session).await? } else { sessions.cached_claim(session) };
-            let Some(claim) = claim else { return Ok(SessionState::Free { old_claim: None }) };
+            let unless_recovered = async |old_claim| {
+                let holder = sessions.recover(session, &request.namespace).await?;
+                Ok(holder.map_or(SessionState::Free { old_claim }, SessionState::Allocated))
+            };
+            let Some(claim) = claim else { return unless_recovered(None).await };
             let server = match sessions.standing(&claim).await? {
                 Standing::Held(server) => return Ok(SessionState::Allocated(server)),
                 Standing::Open(server) if !request.is_dry_run => server,
-                _ => return Ok(SessionState::Free { old_claim: Some(claim) }),
+                _ => return unless_recovered(Some(claim)).await,
             };
             waiting_for.take_if(|(awaited, _)| *awaited != claim);
             if waiting_for.get_or_insert((claim, Instant::now())).1.elapsed() > PATIENCE {

@@ -30,6 +30,7 @@ impl Ticket {
     /// Applies the request to `draft`, if it still wants that server.
     pub fn apply_to(&self, draft: &mut GameServer) -> bool {
         let is_wanted = self.request.selectors[self.selector].matches(draft)
+            && self.request.fits(draft)
             && !self.request.session.as_ref().is_some_and(|session| session.is_held_by(draft))
             && !self.answer.is_closed();
         if is_wanted {
@@ -104,7 +105,9 @@ impl Board {
     /// Signals for the writes under way that would leave a server for `request` if they failed.
     pub fn writes_in_the_way(&self, request: &Request) -> Vec<watch::Receiver<()>> {
         let lines = self.lines.iter().filter(|(key, _)| key.namespace() == request.namespace).map(|(_, line)| line);
-        let wanted = lines.filter(|line| request.selectors.iter().any(|selector| selector.matches(&line.stored)));
+        let wanted = lines.filter(|line| {
+            request.fits(&line.stored) && request.selectors.iter().any(|selector| selector.matches(&line.stored))
+        });
         wanted.map(|line| line.write_ended.subscribe()).collect()
     }
 }

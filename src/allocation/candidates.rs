@@ -6,6 +6,7 @@
 mod view;
 
 use std::{
+    cmp::Reverse,
     collections::{HashMap, HashSet},
     hash::{BuildHasher, RandomState},
     sync::Arc,
@@ -26,6 +27,7 @@ use crate::{
 const MOST_VIEWS: usize = 256;
 /// Bounds the memory of views that overlap.
 const MOST_VIEWS_FOR_EACH_SERVER: usize = 16;
+const MOST_INDEXED_VALUES: usize = 1000;
 
 /// Something that a server has, and a selector may demand.
 #[derive(Hash)]
@@ -33,6 +35,8 @@ enum Term<'a> {
     Any,
     Label(&'a str, &'a str),
     ListValue(&'a str, &'a str),
+    /// In place of each value, for a server with more than [`MOST_INDEXED_VALUES`].
+    ManyValues,
 }
 
 #[derive(Default)]
@@ -78,7 +82,8 @@ impl Candidates {
         let question = Question::new(request, selector);
         self.uses += 1;
         let view = self.views.remove(&question).map_or_else(|| self.build_view(&question), |(view, _)| view);
-        let chosen = view.choose(&question, among);
+        let chosen =
+            view.choose(&question, among, |key| self.servers.get(key).is_some_and(|server| request.fits(server)));
         self.views.insert(question, (view, self.uses));
         chosen
     }
@@ -87,6 +92,9 @@ impl Candidates {
         let labels = server.labels().iter().map(|(key, value)| Term::Label(key, value));
         let lists = server.status.lists.iter();
         let values = lists.flat_map(|(key, list)| list.values.iter().map(|value| Term::ListValue(key, value)));
+        let has_many = values.clone().nth(MOST_INDEXED_VALUES).is_some();
+        let values =
+            values.take(if has_many { 0 } else { MOST_INDEXED_VALUES }).chain(has_many.then_some(Term::ManyValues));
         let terms = labels.chain(values).chain([Term::Any]);
         terms.map(|term| self.hasher.hash_one((server.namespace(), server.state(), term))).collect()
     }
@@ -96,11 +104,12 @@ impl Candidates {
         let having = |term: Term| self.by_term.get(&self.hasher.hash_one((namespace.as_str(), selector.state(), term)));
         let labels = selector.match_labels.iter().map(|(key, value)| Term::Label(key, value));
         let lists = selector.lists.iter().filter(|(_, filter)| !filter.contains_value.is_empty());
-        let terms = labels.chain(lists.map(|(key, filter)| Term::ListValue(key, &filter.contains_value)));
+        let lists = lists.map(|(key, filter)| [Term::ListValue(key, &filter.contains_value), Term::ManyValues]);
+        let lists = lists.map(|either| Vec::from_iter(either.into_iter().filter_map(having)));
         let choices = selector.match_expressions.iter().filter(|expression| expression.operator == Operator::In);
         let choices =
             choices.map(|it| Vec::from_iter(it.values.iter().filter_map(|value| having(Term::Label(&it.key, value)))));
-        let shortlists = terms.chain([Term::Any]).map(|term| Vec::from_iter(having(term))).chain(choices);
+        let shortlists = labels.chain([Term::Any]).map(|term| Vec::from_iter(having(term))).chain(lists).chain(choices);
         shortlists.min_by_key(|sets| sets.iter().map(|keys| keys.len()).sum::<usize>()).unwrap_or_default()
     }
 
@@ -109,7 +118,11 @@ impl Candidates {
         while self.views.len() >= MOST_VIEWS
             || self.views.values().map(|(view, _)| view.len()).sum::<usize>() > most_members
         {
-            let oldest = self.views.values().map(|(_, used)| *used).min();
+            // The namespace that asks the most different questions gives one up.
+            let mut counts = HashMap::<&str, usize>::new();
+            self.views.keys().for_each(|question| *counts.entry(&question.namespace).or_default() += 1);
+            let claims = self.views.iter().map(|(question, (_, used))| (Reverse(counts[&*question.namespace]), *used));
+            let oldest = claims.min().map(|(_, used)| used);
             self.views.retain(|_, (_, used)| Some(*used) != oldest);
         }
         let mut view = View::default();

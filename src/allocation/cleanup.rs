@@ -2,34 +2,47 @@
 
 use async_trait::async_trait;
 
-use super::sessions::{self, Claim, Sessions, Standing};
+use super::{
+    builds::{Builds, ReleaseBuild},
+    sessions::{Claim, Sessions, Standing},
+};
 use crate::{
-    api::{GameServer, Meta, State, keys},
-    engine::{Controller, Events, Index, Key, Lane, Pass, Queue, Reconciler},
+    api::GameServer,
+    engine::{Controller, Events, Index, Key, Lane, Pass, Phase, Queue, Reconciler, Subject},
 };
 
-/// Takes the session off a server that has left its match, so that a game which allocates itself does not inherit it.
+/// Takes the sessions of an earlier match off a server. They count for nothing by then, unless an old sidecar ended it.
 pub struct EndSessions;
 
 #[async_trait]
 impl Reconciler<GameServer> for EndSessions {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        let has = |key: &&str| pass.annotation(key).is_some();
-        matches!(pass.state(), State::Ready | State::Reserved)
-            && has(&keys::ALLOCATION_WRITES)
-            && keys::SESSION.iter().any(has)
+        pass.is_live() && pass.has_stale_sessions()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        sessions::forget_all(pass.edit());
+        pass.edit().forget_sessions();
         Ok(())
     }
+}
+
+impl Subject for Claim {
+    type Findings = ();
+    type Memory = ();
 }
 
 struct RemoveVoidClaim(Sessions);
 
 #[async_trait]
 impl Reconciler<Claim> for RemoveVoidClaim {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<Claim>) -> bool {
         pass.server().is_some() && matches!(self.0.cached_standing(pass), None | Some(Standing::Void))
     }
@@ -42,11 +55,12 @@ impl Reconciler<Claim> for RemoveVoidClaim {
     }
 }
 
-pub fn claim_controller(sessions: &Sessions, events: Events) -> Controller<Claim> {
+pub fn claim_controller(sessions: &Sessions, builds: &Builds, events: Events) -> Controller<Claim> {
     let queue = Queue::new(|_: &Key| Lane::Deletion);
     let by_server = Index::new(&sessions.claims, |claim| claim.server().map(|key| key.as_str().to_owned()));
     queue.follow(&sessions.servers, move |server| {
         by_server.get(Key::of(server).as_str()).into_iter().map(|claim| Key::of(&*claim))
     });
-    Controller::new(sessions.claims.clone(), queue, events, vec![Box::new(RemoveVoidClaim(sessions.clone()))])
+    let (void, unused) = (RemoveVoidClaim(sessions.clone()), ReleaseBuild(builds.clone()));
+    Controller::new(sessions.claims.clone(), queue, events, vec![Box::new(void), Box::new(unused)])
 }

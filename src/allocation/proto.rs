@@ -106,7 +106,7 @@ impl From<GameServer> for AllocationResponse {
                 capacity: Some(counter.capacity.into()),
             }),
             lists: map_values(status.lists, |list| ListStatus {
-                values: list.values,
+                values: std::sync::Arc::unwrap_or_clone(list.values),
                 capacity: Some(list.capacity.into()),
             }),
         }

@@ -1,11 +1,12 @@
 //! Asks the API server before saying that nothing is left, as the cache may be a moment behind the caller.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use http::Method;
 use kube::Resource;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 use tokio::sync::RwLock;
 
 use super::{request::Request, selector::Selector};
@@ -28,8 +29,9 @@ pub struct Recheck {
 }
 
 #[derive(Deserialize)]
-struct Page {
-    items: Vec<GameServer>,
+struct Page<'a> {
+    #[serde(borrow)]
+    items: Vec<&'a RawValue>,
 }
 
 impl Recheck {
@@ -48,14 +50,15 @@ impl Recheck {
         let _listing = self.listing.read().await;
         for selector in &request.selectors {
             // If the list fails, the cache's answer is the best there is.
-            if self.find(&request.namespace, selector).await.unwrap_or(false) {
+            if self.find(request, selector).await.unwrap_or(false) {
                 return true;
             }
         }
         false
     }
 
-    async fn find(&self, namespace: &str, selector: &Selector) -> Result<bool, ApiError> {
+    async fn find(&self, request: &Request, selector: &Selector) -> Result<bool, ApiError> {
+        let namespace = &request.namespace;
         let mut servers = self.list(namespace, selector).await?;
         if servers.len() == LONGEST_LIST && !servers.iter().any(|server| selector.matches(server)) {
             // In a scale-up, the page may be full of servers that still wait for their routes.
@@ -63,14 +66,20 @@ impl Recheck {
             routable.match_labels.insert(keys::ROUTABLE.into(), "true".into());
             servers = self.list(namespace, &routable).await?;
         }
-        servers.retain(|server| selector.matches(server));
+        servers.retain(|server| selector.matches(server) && request.fits(server));
         let Some(server) = fastrand::choice(servers) else { return Ok(false) };
-        self.servers.read_live(&Key::of(&server)).await.map(|_| true)
+        self.servers.read_live(&Key::of(&*server)).await.map(|_| true)
     }
 
-    async fn list(&self, namespace: &str, selector: &Selector) -> Result<Vec<GameServer>, ApiError> {
+    async fn list(&self, namespace: &str, selector: &Selector) -> Result<Vec<Arc<GameServer>>, ApiError> {
         let path =
             format!("{}?limit={LONGEST_LIST}&{}", GameServer::url_path(&(), Some(namespace)), selector.to_query());
-        Ok(serde_json::from_str::<Page>(&self.sender.send(Method::GET, &path, None).await?)?.items)
+        let page = self.sender.send(Method::GET, &path, None).await?;
+        // One that cannot be read does not hide the others.
+        let mut servers = Vec::from_iter(
+            serde_json::from_str::<Page>(&page)?.items.iter().flat_map(|item| serde_json::from_str(item.get())),
+        );
+        servers.iter_mut().for_each(|server| self.servers.complete(server));
+        Ok(servers)
     }
 }

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{
     actions::{CounterAction, ListAction},
     selector::Selector,
     sessions::Session,
 };
-use crate::api::{MetaPatch, Priority, Problems, Scheduling, keys, names};
+use crate::api::{MetaPatch, Priority, Problems, Scheduling, Size, keys, names};
 
 const MOST_SELECTORS: usize = 100;
+const MOST_TERMS: usize = 2000;
 const MOST_PRIORITIES: usize = 16;
 const LONGEST_SESSION_ID: usize = 256;
 /// Half of what Kubernetes allows an object's annotations.
@@ -45,6 +46,8 @@ pub struct Request {
     pub counters: BTreeMap<String, CounterAction>,
     pub lists: BTreeMap<String, ListAction>,
     pub session: Option<Session>,
+    /// The most that it adds to a server.
+    pub growth: Size,
     pub is_dry_run: bool,
 }
 
@@ -54,6 +57,7 @@ impl Spec {
         if !problems.is_empty() {
             return Err(problems);
         }
+        let growth = self.growth();
         let Self { mut selectors, preferred, required, scheduling, priorities, metadata, counters, lists, .. } = self;
         if selectors.is_empty() {
             selectors = preferred.into_iter().chain([required]).collect();
@@ -69,12 +73,28 @@ impl Spec {
             counters,
             lists,
             session,
+            growth,
             is_dry_run: false,
         })
     }
 
+    fn growth(&self) -> Size {
+        let MetaPatch { labels, annotations } = &self.metadata;
+        Size::of_values(self.lists.values().flat_map(|action| &action.add_values))
+            + Size::of_entries(labels.iter().chain(annotations))
+    }
+
     fn problems(&self) -> Problems {
         let mut problems = Problems::default();
+        if self.selectors.iter().chain(&self.preferred).chain([&self.required]).map(Selector::terms).sum::<usize>()
+            > MOST_TERMS
+        {
+            problems.add(
+                "selectors",
+                format_args!("may have at most {MOST_TERMS} labels, expressions, values and filters in all"),
+            );
+            return problems;
+        }
         if self.multi_cluster_setting.get("enabled").is_some_and(|enabled| *enabled != false) {
             problems.add("multiClusterSetting.enabled", "allocation across clusters is not supported");
         }
@@ -97,18 +117,41 @@ impl Spec {
         self.counters.iter().for_each(|(key, action)| problems.nest(&format!("counters[{key}]"), action.problems()));
         self.lists.iter().for_each(|(key, action)| problems.nest(&format!("lists[{key}]"), action.problems()));
         problems.nest("metadata", metadata_problems(&self.metadata));
+        if problems.is_empty() {
+            problems.check(
+                if self.lists.is_empty() { "metadata" } else { "lists" },
+                Size::default().check_room_for(self.growth()),
+            );
+        }
         problems
     }
+}
+
+/// Removes the unknown fields at the top of a request that cannot be meant to narrow the choice. Any other is refused.
+pub fn drop_harmless(fields: &mut Map<String, Value>, known: &[&str]) {
+    const NARROWING: [&str; 10] =
+        ["fleet", "select", "label", "state", "match", "requir", "prefer", "count", "list", "server"];
+    fields.retain(|name, value| {
+        let name = name.to_ascii_lowercase();
+        let is_near = |known: &&str| strsim::damerau_levenshtein(&name, &known.to_ascii_lowercase()) <= 2;
+        value.is_object()
+            || value.is_array()
+            || known.iter().any(is_near)
+            || NARROWING.iter().any(|word| name.contains(word))
+    });
 }
 
 /// Keys that steer routes, ownership or operations. Our own writes skip admission, so nothing else would check them.
 fn is_reserved(key: &str) -> bool {
     match key.strip_prefix(keys::SDK_PREFIX) {
         Some(name) => {
-            [keys::SDK_WRITE, keys::SDK_VERSION].contains(&key)
+            keys::SIDECARS_OWN.contains(&key)
+                || key == keys::SDK_VERSION
                 || keys::LABELS.iter().any(|label| label.strip_prefix(keys::OUR_PREFIX) == Some(name))
         }
-        None => ["octops", keys::OUR_PREFIX, "agones.dev/"].iter().any(|prefix| key.starts_with(prefix)),
+        None => {
+            ["octops", keys::OUR_PREFIX].iter().any(|prefix| key.starts_with(prefix)) || keys::AGONES_OWN.contains(&key)
+        }
     }
 }
 
@@ -159,6 +202,11 @@ pub mod tests {
         for (spec, field) in [
             (json!({"multiClusterSetting": {"enabled": true}}), "multiClusterSetting.enabled"),
             (json!({"selectors": vec![json!({}); 101]}), "selectors"),
+            (
+                json!({"required": {"matchExpressions": vec![json!({"key": "a", "operator": "Exists"}); 25_000]}}),
+                "selectors",
+            ),
+            (json!({"lists": {"a": {"addValues": ["<".repeat(100_000)]}}}), "lists"),
             (json!({"selectors": [{"matchLabels": {"a": "b,c"}}]}), "selectors[0].matchLabels[a]"),
             (
                 json!({"required": {"matchExpressions": [{"key": "a", "operator": "In"}]}}),
@@ -185,5 +233,6 @@ pub mod tests {
         }
         // Games take turns with matchmakers through labels such as this.
         request(label("agones.dev/sdk-session-ready"));
+        request(label("agones.dev/arena"));
     }
 }

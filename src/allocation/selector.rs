@@ -118,7 +118,13 @@ impl Selector {
                 .iter()
                 .all(|(key, filter)| status.counters.get(key).is_some_and(|it| counter_fits(filter, it)))
             && self.lists.iter().all(list_fits)
-            && server.is_allocatable()
+            && server.availability().takes_players()
+    }
+
+    /// How much there is to compare with each server.
+    pub fn terms(&self) -> usize {
+        let expressions: usize = self.match_expressions.iter().map(|expression| 1 + expression.values.len()).sum();
+        self.match_labels.len() + expressions + self.counters.len() + self.lists.len()
     }
 
     /// The part that the API server can filter by, for a URL. Valid labels need no escaping.

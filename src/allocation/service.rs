@@ -17,13 +17,20 @@ use super::{
         AllocationRequest, AllocationResponse,
         allocation_service_server::{AllocationService, AllocationServiceServer},
     },
-    request::Spec,
+    request::{Spec, drop_harmless},
     thundernetes,
 };
 use crate::{
     api::Problems,
     engine::gateway::{Failure, Fields, MAX_REQUEST_BYTES},
 };
+
+/// As a GameServerAllocation has them, and as this service does.
+const FIELD_NAMES: [(&str, &str); 3] = [
+    ("selectors", "gameServerSelectors"),
+    ("preferred", "preferredGameServerSelectors"),
+    ("required", "requiredGameServerSelector"),
+];
 
 pub fn router(allocator: Arc<Allocator>) -> Router {
     let grpc = AllocationServiceServer::from_arc(allocator.clone()).max_decoding_message_size(MAX_REQUEST_BYTES);
@@ -44,7 +51,13 @@ async fn blame_the_request(mut response: Response) -> Response {
     response
 }
 
-async fn rest(State(allocator): State<Arc<Allocator>>, body: Fields) -> Result<Json<AllocationResponse>, Failure> {
+async fn rest(State(allocator): State<Arc<Allocator>>, mut body: Fields) -> Result<Json<AllocationResponse>, Failure> {
+    drop_harmless(&mut body.0, &["namespace", "scheduling"]);
+    for (ours, theirs) in FIELD_NAMES {
+        if let Some(selectors) = (!body.0.contains_key(theirs)).then(|| body.0.remove(ours)).flatten() {
+            body.0.insert(theirs.into(), selectors);
+        }
+    }
     Ok(Json(answer(&allocator, body.parse()?).await?))
 }
 
@@ -65,13 +78,8 @@ async fn answer(allocator: &Allocator, message: AllocationRequest) -> tonic::Res
 }
 
 fn in_protocol_terms(mut problems: Problems) -> Refusal {
-    let names = [
-        ("selectors", "gameServerSelectors"),
-        ("preferred", "preferredGameServerSelectors"),
-        ("required", "requiredGameServerSelector"),
-    ];
     for problem in &mut problems.0 {
-        if let Some((ours, theirs)) = names.iter().find(|(ours, _)| problem.field.starts_with(ours)) {
+        if let Some((ours, theirs)) = FIELD_NAMES.iter().find(|(ours, _)| problem.field.starts_with(ours)) {
             problem.field.replace_range(..ours.len(), theirs);
         }
     }

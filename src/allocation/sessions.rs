@@ -5,7 +5,7 @@
 //!
 //! | The server | The claim is |
 //! |---|---|
-//! | is Allocated and lists the session | held |
+//! | lists the session for its present match | held |
 //! | is still at that version | open: the write may yet come |
 //! | is anything else | void for good, and may be replaced |
 
@@ -16,25 +16,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    api::{GameServer, Meta, State, keys, names, resource},
-    engine::{ApiError, Cluster, Key, Store, Watch},
+    api::{GameServer, Meta, names, resource},
+    engine::{ApiError, Cluster, Index, Key, Store, Watch},
 };
 
 const CLAIM_PREFIX: &str = "session-";
-/// A shared server that never returns to Ready would otherwise gather sessions without end.
-const MOST_SESSIONS_ON_A_SERVER: usize = 1000;
 
 /// A digest of a session id and its namespace.
 #[derive(Debug)]
 pub struct Session(String);
-
-fn listed_on(server: &GameServer) -> impl Iterator<Item = &str> {
-    server.annotation(keys::SESSIONS).unwrap_or_default().split_whitespace()
-}
-
-pub fn forget_all(server: &mut GameServer) {
-    keys::SESSION.iter().chain([&keys::SESSIONS]).for_each(|key| server.set_annotation(key, None));
-}
 
 impl Session {
     pub fn new(namespace: &str, id: &str) -> Self {
@@ -42,15 +32,11 @@ impl Session {
     }
 
     pub fn is_held_by(&self, server: &GameServer) -> bool {
-        server.state() == State::Allocated && !server.is_terminating() && listed_on(server).any(|it| it == self.0)
+        server.sessions().any(|it| it == self.0)
     }
 
-    /// Also takes off the cookie and players of the session before.
     pub fn record_on(&self, server: &mut GameServer) {
-        let all =
-            Vec::from_iter([&*self.0].into_iter().chain(listed_on(server)).take(MOST_SESSIONS_ON_A_SERVER)).join(" ");
-        forget_all(server);
-        server.set_annotation(keys::SESSIONS, &*all);
+        server.add_session(&self.0);
     }
 }
 
@@ -86,6 +72,10 @@ impl Claim {
         is_sound.then_some((session, Key::new(namespace, name), version.parse().ok()?))
     }
 
+    pub fn holder(&self) -> &str {
+        &self.spec.holder_identity
+    }
+
     pub fn server(&self) -> Option<Key> {
         self.parts().map(|(_, server, _)| server)
     }
@@ -106,17 +96,32 @@ impl Claim {
 pub struct Sessions {
     pub claims: Store<Claim>,
     pub servers: Store<GameServer>,
+    by_session: Index<GameServer>,
     home: String,
 }
 
 impl Sessions {
     pub fn new(cluster: &mut Cluster, servers: Store<GameServer>, home: &str) -> Self {
         let watch = Watch { only_in: Some(home.into()), writes: &["create", "patch", "delete"], ..Default::default() };
-        Self { claims: cluster.store(watch), servers, home: home.into() }
+        let by_session = Index::new(&servers, |server| Vec::from_iter(server.sessions().map(Into::into)));
+        Self { claims: cluster.store(watch), servers, by_session, home: home.into() }
+    }
+
+    /// The server that says it holds the session. Its claim may have been lost with Stadion's namespace.
+    pub async fn recover(&self, session: &Session, namespace: &str) -> Result<Option<Arc<GameServer>>, ApiError> {
+        // Anyone who may write a server could list another namespace's session on it.
+        let found = self.by_session.get(&session.0).into_iter().find(|server| server.namespace() == namespace);
+        let Some(server) = found else { return Ok(None) };
+        Ok(self.servers.read_live(&Key::of(&*server)).await?.filter(|server| session.is_held_by(server)))
+    }
+
+    /// A Lease of Stadion's own, by its name.
+    pub fn lease(&self, name: &str) -> Key {
+        Key::new(&self.home, name)
     }
 
     fn key_of(&self, session: &Session) -> Key {
-        Key::new(&self.home, &format!("{CLAIM_PREFIX}{}", session.0))
+        self.lease(&format!("{CLAIM_PREFIX}{}", session.0))
     }
 
     /// It may be out of date, in which case [`Self::claim`] fails.
@@ -147,8 +152,13 @@ impl Sessions {
         void: Option<&Arc<Claim>>,
         server: &GameServer,
     ) -> Result<bool, ApiError> {
-        let (key, version) = (self.key_of(session), server.metadata.resource_version.as_deref().unwrap_or_default());
-        let spec = ClaimSpec { holder_identity: format!("{}@{version}", Key::of(server)) };
+        let version = server.metadata.resource_version.as_deref().unwrap_or_default();
+        self.hand_over(self.key_of(session), void, format!("{}@{version}", Key::of(server))).await
+    }
+
+    /// Gives a Lease to a holder, unless it is no longer as `void` shows it. Returns whether it did.
+    pub async fn hand_over(&self, key: Key, void: Option<&Arc<Claim>>, holder: String) -> Result<bool, ApiError> {
+        let spec = ClaimSpec { holder_identity: holder };
         let metadata = json!({"name": key.name(), "namespace": key.namespace()});
         let written = match void {
             Some(void) => self.claims.patch(void, json!({"spec": spec})).await,
@@ -156,7 +166,7 @@ impl Sessions {
         };
         let claim = match written {
             Ok(claim) => Some(claim),
-            Err(error) if matches!(error.code(), Some(404 | 409) | None) => self.live_claim(session).await?,
+            Err(error) if matches!(error.code(), Some(404 | 409) | None) => self.claims.read_live(&key).await?,
             Err(error) => return Err(error),
         };
         Ok(claim.is_some_and(|claim| claim.spec == spec))

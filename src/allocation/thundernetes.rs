@@ -1,9 +1,6 @@
 //! Thundernetes' allocation API. A build is the servers that have one `stadion.dev/build-id`.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -11,61 +8,21 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use http::{Method, StatusCode};
-use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Allocator, Refusal, request::Spec, selector::Selector};
 use crate::{
-    api::{GameServer, GameServerSet, Meta, keys},
-    engine::{
-        Object, Store,
-        gateway::{Failure, Fields},
-    },
+    api::{Meta, keys, names},
+    engine::gateway::{Failure, Fields},
 };
 
-/// For each build, how many servers and sets it has in each namespace. A request names no namespace.
-#[derive(Clone, Default)]
-pub struct Builds(Arc<Mutex<HashMap<String, BTreeMap<String, usize>>>>);
-
-impl Builds {
-    pub fn new(servers: &Store<GameServer>, sets: &Store<GameServerSet>) -> Self {
-        let builds = Self::default();
-        builds.follow(servers, |server| server.labels().get(keys::BUILD_ID));
-        builds.follow(sets, |set| set.spec.template.metadata.labels.get(keys::BUILD_ID));
-        builds
-    }
-
-    fn follow<K: Object>(&self, store: &Store<K>, build_of: fn(&K) -> Option<&String>) {
-        let builds = self.clone();
-        store.subscribe(move |old, new| {
-            let mut builds = builds.0.lock();
-            for (object, change) in [(new, 1), (old, -1)] {
-                let Some((object, build)) = object.and_then(|object| Some((object, build_of(object)?))) else {
-                    continue;
-                };
-                let namespaces = builds.entry(build.clone()).or_default();
-                let count = namespaces.entry(object.namespace().into()).or_default();
-                *count = count.saturating_add_signed(change);
-                namespaces.retain(|_, count| *count > 0);
-                if namespaces.is_empty() {
-                    builds.remove(build);
-                }
-            }
-        });
-    }
-
-    fn namespace_of(&self, build: &str) -> Result<String, Error> {
-        let namespaces = Vec::from_iter(self.0.lock().get(build).into_iter().flat_map(BTreeMap::keys).cloned());
-        match &namespaces[..] {
-            [] => {
-                Err(Error(StatusCode::NOT_FOUND, format!("buildID: nothing has the label {}={build}", keys::BUILD_ID)))
-            }
-            [namespace] => Ok(namespace.clone()),
-            _ => Err(Error(
-                StatusCode::CONFLICT,
-                format!("buildID: used in several namespaces: {}", namespaces.join(", ")),
-            )),
+async fn namespace_of(allocator: &Allocator, build: &str) -> Result<String, Error> {
+    match &allocator.builds.namespaces_of(build).await.map_err(Refusal::from)?[..] {
+        [] => Err(Error(StatusCode::NOT_FOUND, format!("buildID: nothing has the label {}={build}", keys::BUILD_ID))),
+        [namespace] => Ok(namespace.clone()),
+        several => {
+            Err(Error(StatusCode::CONFLICT, format!("buildID: used in several namespaces: {}", several.join(", "))))
         }
     }
 }
@@ -101,9 +58,7 @@ impl From<Refusal> for Error {
 }
 
 fn check_uuid(field: &str, text: &str) -> Result<(), Failure> {
-    let is_uuid =
-        text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
-    is_uuid.then_some(()).ok_or_else(|| Failure::invalid(format_args!("{field}: must be a UUID")))
+    names::is_uuid(text).then_some(()).ok_or_else(|| Failure::invalid(format_args!("{field}: must be a UUID")))
 }
 
 pub async fn allocate(
@@ -121,7 +76,7 @@ pub async fn allocate(
         fields.parse()?;
     check_uuid("buildID", &build).and(check_uuid("sessionID", &session))?;
     allocator.synced.clone().await;
-    let namespace = allocator.builds.namespace_of(&build)?;
+    let namespace = namespace_of(&allocator, &build).await?;
 
     let required = Selector { match_labels: [(keys::BUILD_ID.into(), build.clone())].into(), ..Default::default() };
     let mut spec = Spec { required, ..Default::default() };

@@ -8,7 +8,7 @@ use anyhow::Context;
 use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, Client, Resource};
-use kube_runtime::{WatchStreamExt, watcher::watch_object};
+use kube_runtime::WatchStreamExt;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -37,7 +37,7 @@ where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + Sync + 'static,
 {
     let (sightings, newest) = watch::channel(None);
-    tokio::spawn(watch_object(api, name).default_backoff().for_each(move |change| {
+    tokio::spawn(crate::engine::follow_object(api, name).default_backoff().for_each(move |change| {
         match change {
             Ok(object) => {
                 _ = sightings.send_replace(Some(object.ok_or(format!("the {} {name} is missing", K::kind(&())))))
@@ -74,13 +74,13 @@ fn publish(
     door: &'static str,
     settings: impl Stream<Item = anyhow::Result<Arc<ServerConfig>>> + Send + 'static,
 ) -> Tls {
-    let ((current, tls), mut said) = (watch::channel(None), None);
+    let ((current, tls), mut said) = (watch::channel(None), Some(String::new()));
     tokio::spawn(settings.for_each(move |settings| {
         let problem = settings.as_ref().err().map(|error| format!("{error:#}"));
         match &problem {
+            _ if problem == said => {}
             None => info!("{door} has loaded its certificates"),
-            Some(why) if problem != said => warn!("{door} refuses every client: {why}"),
-            Some(_) => {}
+            Some(why) => warn!("{door} refuses every client: {why}"),
         }
         said = problem;
         current.send_replace(settings.ok());

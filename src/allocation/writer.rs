@@ -6,7 +6,7 @@ use futures::future::join_all;
 use kube::Resource;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 
 use super::{
     Refusal,
@@ -16,10 +16,10 @@ use super::{
 };
 use crate::{
     api::{GameServer, Meta, Problem, Timestamp, keys},
-    engine::{ApiError, Events, Key, Store, patch, retry::Backoff},
+    engine::{ApiError, Events, Key, Limiter, Store, patch, retry::Backoff},
 };
 
-/// Each takes a connection to the API server.
+/// For one namespace; all together may have twice as many. Each takes a connection to the API server.
 const WRITES_AT_ONCE: usize = 32;
 const REMEMBERED_WRITERS: usize = 8;
 
@@ -28,7 +28,7 @@ pub struct Writer {
     pub sessions: Sessions,
     servers: Store<GameServer>,
     events: Events,
-    turns: Semaphore,
+    turns: Limiter,
     /// Stands for this process in the marks on servers.
     id: String,
 }
@@ -40,14 +40,14 @@ impl Writer {
         servers.subscribe(move |old, new| {
             new.or(old).inspect(|server| observer.lock().observe(&Key::of(&***server), new.cloned()));
         });
-        let (turns, id) = (Semaphore::new(WRITES_AT_ONCE), format!("{:08x}", fastrand::u32(..)));
+        let (turns, id) = (Limiter::new(WRITES_AT_ONCE, 2 * WRITES_AT_ONCE), format!("{:08x}", fastrand::u32(..)));
         Self { board, sessions, servers, events, turns, id }
     }
 
     /// Runs until nobody waits for the server.
     pub async fn serve_line(self: Arc<Self>, key: Key) {
         loop {
-            let _turn = self.turns.acquire().await;
+            let _turn = self.turns.of(key.namespace()).enter().await;
             let mut batches = vec![self.board.lock().take_tickets(&key)];
             while let Some(tickets) = batches.pop() {
                 batches.extend(self.write(&key, tickets).await.into_iter().rev().map(|ticket| vec![ticket]));
@@ -116,7 +116,7 @@ impl Writer {
     /// Returns whether the draft was stored. If not, it never will be, and the cache holds what came first.
     async fn store(&self, seen: &Arc<GameServer>, mut draft: GameServer) -> Result<bool, ApiError> {
         let (key, mark) = (Key::of(&**seen), mark(&mut draft, &self.id));
-        let changes = patch::diff(&changeable(seen), &changeable(&draft));
+        let changes = changes(seen, &draft);
         let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));
         let has_moved_on = |now: &GameServer| now.metadata.resource_version != seen.metadata.resource_version;
         loop {
@@ -148,7 +148,7 @@ impl Writer {
     pub async fn fence(&self, seen: &Arc<GameServer>) -> Result<(), ApiError> {
         let mut draft = GameServer::clone(seen);
         mark(&mut draft, "fence");
-        match self.servers.patch(seen, patch::diff(&changeable(seen), &changeable(&draft))).await {
+        match self.servers.patch(seen, changes(seen, &draft)).await {
             Err(error) if !(error.is_conflict() || error.is_not_found() || is_passing(&error)) => Err(error),
             _ => Ok(()),
         }
@@ -177,8 +177,14 @@ fn marks(server: &GameServer) -> impl Iterator<Item = &str> {
     server.annotation(keys::ALLOCATION_WRITES).unwrap_or_default().split_whitespace()
 }
 
-fn changeable(server: &GameServer) -> Value {
-    json!({"metadata": {"labels": server.labels(), "annotations": server.annotations()}, "status": server.status})
+fn changes(before: &GameServer, after: &GameServer) -> Value {
+    let changeable = |server: &GameServer, other: &GameServer| {
+        let mut status = server.status.clone();
+        // Lists can be long, and most stay as they are.
+        status.lists.retain(|name, list| other.status.lists.get(name) != Some(list));
+        json!({"metadata": {"labels": server.labels(), "annotations": server.annotations()}, "status": status})
+    };
+    patch::diff(&changeable(before, after), &changeable(after, before))
 }
 
 fn is_passing(error: &ApiError) -> bool {

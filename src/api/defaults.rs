@@ -5,6 +5,8 @@ use super::{
     Port, State, VERSION, keys,
 };
 
+const PERIOD_SECONDS: i32 = 5;
+
 fn fill<T: Default + PartialEq>(field: &mut T, default: T) {
     if *field == T::default() {
         *field = default;
@@ -22,7 +24,7 @@ impl GameServerSpec {
         }
         if !self.health.disabled {
             fill(&mut self.health.initial_delay_seconds, 5);
-            fill(&mut self.health.period_seconds, 5);
+            fill(&mut self.health.period_seconds, PERIOD_SECONDS);
             fill(&mut self.health.failure_threshold, 3);
         }
         fill(&mut self.sdk_server.grpc_port, DEFAULT_GRPC_PORT);
@@ -34,6 +36,11 @@ impl GameServerSpec {
 impl GameServer {
     /// Makes a new server complete but for its host ports. Applying it twice changes nothing.
     pub fn apply_defaults(&mut self) {
+        if self.uses_gsdk() && !self.spec.health.disabled {
+            // Unity's GSDK pauses for 30 s after one failed heartbeat.
+            let period = Some(self.spec.health.period_seconds).filter(|period| *period > 0).unwrap_or(PERIOD_SECONDS);
+            fill(&mut self.spec.health.failure_threshold, 3 + 30 / period);
+        }
         self.spec.apply_defaults();
         if self.annotation(keys::SDK_VERSION).is_none() {
             self.set_annotation(keys::SDK_VERSION, VERSION);
@@ -42,9 +49,14 @@ impl GameServer {
             self.metadata.finalizers.get_or_insert_default().push(keys::FINALIZER.into());
         }
 
+        if self.state() == State::New {
+            self.enter(if self.spec.ports.iter().any(Port::is_pooled) {
+                State::PortAllocation
+            } else {
+                State::Creating
+            });
+        }
         let (spec, status) = (&self.spec, &mut self.status);
-        let needs_ports = spec.ports.iter().any(Port::is_pooled);
-        fill(&mut status.state, if needs_ports { State::PortAllocation } else { State::Creating });
         fill(&mut status.counters, spec.counters.clone());
         fill(&mut status.lists, spec.lists.clone());
         let pod_annotations = spec.pod_outline().metadata.annotations;

@@ -1,16 +1,19 @@
 //! The Fleet resource.
 
+use std::time::Duration;
+
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amount, GROUP, GameServerSetSpec, GameServerTemplate, MetaPatch, Priority, Problems, Scheduling, Summary,
-    is_default, limits, null_as_default, resource, text_enum, validation::check_name,
+    Amount, GROUP, GameServerSetSpec, GameServerTemplate, Meta, MetaPatch, Priority, Problems, Scheduling, Summary,
+    is_default, keys, limits, null_as_default, resource, text_enum, validation::check_name,
 };
 
 const DEFAULT_PERCENT: i32 = 25;
+const DEFAULT_MIN_READY: Duration = Duration::from_secs(30);
 
 /// A number of identical game servers, replaced when their template changes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -122,8 +125,16 @@ impl Fleet {
                 problems.check(format_args!("spec.strategy.rollingUpdate.{field}"), checked);
             }
         }
+        problems.check(format_args!("metadata.annotations[{}]", keys::MIN_READY), self.min_ready().map(drop));
         problems.nest("spec", self.spec.to_set().validate());
         problems
+    }
+
+    /// How long a new template must stay available before old servers are given up.
+    pub fn min_ready(&self) -> Result<Duration, &'static str> {
+        let text = self.annotation(keys::MIN_READY).map(str::trim).filter(|text| !text.is_empty());
+        let time = text.map_or(Some(DEFAULT_MIN_READY), |text| humantime::parse_duration(text).ok());
+        time.filter(|time| time.as_secs() <= 86_400).ok_or("must be a duration from 0s to 24h, such as 30s")
     }
 }
 

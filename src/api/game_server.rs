@@ -1,13 +1,13 @@
 //! The GameServer resource. Doc comments on fields become `kubectl explain` text.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Meta, PodTemplate, is_default, keys, limits, null_as_default, resource, text_enum};
+use super::{Footing, Meta, PodTemplate, State, is_default, keys, limits, null_as_default, resource, text_enum};
 
 pub const GROUP: &str = "agones.dev";
 pub const DEFAULT_RANGE: &str = "default";
@@ -25,6 +25,9 @@ pub struct GameServer {
     pub spec: GameServerSpec,
     #[serde(default)]
     pub status: GameServerStatus,
+    /// Never stored: whoever reads the server fills it in.
+    #[serde(skip)]
+    pub footing: Footing,
 }
 resource!(GameServer, GROUP, "v1", "GameServer", "gameservers");
 
@@ -64,7 +67,7 @@ pub struct GameServerSpec {
     pub immutable_replicas: One,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Port {
     #[serde(skip_serializing_if = "is_default")]
@@ -153,7 +156,8 @@ pub struct List {
     pub capacity: i64,
     #[serde(default, deserialize_with = "null_as_default")]
     #[schemars(length(max = limits::LIST_CAPACITY))]
-    pub values: Vec<String>,
+    // Shared, since each waiting allocation has a copy of its server.
+    pub values: Arc<Vec<String>>,
 }
 
 impl Counter {
@@ -212,40 +216,6 @@ pub struct GameServerStatus {
     #[serde(skip_serializing_if = "is_default")]
     pub eviction: Option<Eviction>,
     pub immutable_replicas: One,
-}
-
-text_enum!(
-    /// `New` is never stored: it stands for a server that has no state yet.
-    State {
-        New,
-        PortAllocation,
-        Creating,
-        Starting,
-        Scheduled,
-        RequestReady,
-        Ready,
-        Reserved,
-        Allocated,
-        Unhealthy,
-        Error,
-        Shutdown,
-    }
-);
-
-impl State {
-    pub fn is_before_ready(self) -> bool {
-        self < Self::Ready
-    }
-
-    /// Players are on the server, or on their way.
-    pub fn is_taken(self) -> bool {
-        matches!(self, Self::Reserved | Self::Allocated)
-    }
-
-    /// There is no way back from these.
-    pub fn is_final(self) -> bool {
-        matches!(self, Self::Unhealthy | Self::Error | Self::Shutdown)
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -325,6 +295,11 @@ impl GameServer {
         port.map(|port| &port.container).filter(|name| !name.is_empty()).unwrap_or(&self.spec.container)
     }
 
+    /// Why it has failed or is stuck, in the controller's words or else the sidecar's.
+    pub fn problem(&self) -> Option<&str> {
+        self.annotation(keys::PROBLEM).or(self.annotation(keys::SDK_PROBLEM))
+    }
+
     pub fn fleet_name(&self) -> Option<&str> {
         self.label(keys::FLEET).filter(|name| !name.is_empty())
     }
@@ -348,13 +323,5 @@ impl GameServer {
     /// Whether players can get to the server: it has a working route, or asks for none.
     pub fn is_reachable(&self) -> bool {
         (self.is_routable() || !self.wants_route()) && !self.is_network_disabled()
-    }
-
-    /// Whether an allocation may pick this server, given that its state is the one asked for.
-    pub fn is_allocatable(&self) -> bool {
-        matches!(self.state(), State::Ready | State::Allocated)
-            && !self.is_terminating()
-            && self.is_reachable()
-            && self.ops_state() == super::OpsState::None
     }
 }

@@ -18,6 +18,9 @@ pub const ERRORED_AT: &str = "agones.dev/errored-at";
 pub const READY_CONTAINER_ID: &str = "agones.dev/ready-container-id";
 pub const DEV_ADDRESS: &str = "agones.dev/dev-address";
 pub const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+/// Those that mean something on a GameServer.
+pub const AGONES_OWN: [&str; 8] =
+    [FLEET, SET, SERVER, ROLE, LAST_ALLOCATED, ERRORED_AT, READY_CONTAINER_ID, DEV_ADDRESS];
 
 // Octops' keys.
 pub const INGRESS_MODE: &str = "octops.io/gameserver-ingress-mode";
@@ -42,6 +45,7 @@ pub const STRIP_PATH: &str = "stadion.dev/strip-path";
 pub const PROBE_PATH: &str = "stadion.dev/probe-path";
 pub const URL_TEMPLATE: &str = "stadion.dev/url-template";
 pub const LISTENS: &str = "stadion.dev/listens";
+pub const ROUTE_SETTINGS: [&str; 5] = [ROUTE_PORT, STRIP_PATH, PROBE_PATH, URL_TEMPLATE, LISTENS];
 /// On an IngressClass or a Gateway.
 pub const PROBE: &str = "stadion.dev/probe";
 pub const ROUTABLE: &str = "stadion.dev/routable";
@@ -60,10 +64,22 @@ pub const SIDECAR_HEALTH_PORT: &str = "stadion.dev/sidecar-health-port";
 /// Marks the sidecar's last write. It lies under the SDK's prefix, as the sidecar may change no other key.
 pub const SDK_WRITE: &str = "agones.dev/sdk-stadion-write";
 pub const NOT_LISTENING: &str = "agones.dev/sdk-stadion-not-listening";
+/// The sidecar's word on a call that it took and could not store.
+pub const SDK_PROBLEM: &str = "agones.dev/sdk-stadion-problem";
+/// The id of the match that the server is on.
+pub const MATCH: &str = "agones.dev/sdk-stadion-match";
+/// Neither a game nor an allocation may set these.
+pub const SIDECARS_OWN: [&str; 4] = [SDK_WRITE, NOT_LISTENING, SDK_PROBLEM, MATCH];
+/// How often the game had exited by the time that it became Ready.
+pub const EARLY_EXITS: &str = "stadion.dev/early-exits";
 pub const FURNISHING: &str = "stadion.dev/provided-for";
 pub const SDK: &str = "stadion.dev/sdk";
 /// On a set: its part in the rollout of its Fleet.
 pub const ROLLOUT: &str = "stadion.dev/rollout";
+/// On a set: a digest of the Fleet's template that it was made for.
+pub const MADE_FOR: &str = "stadion.dev/made-for";
+/// On a Fleet.
+pub const MIN_READY: &str = "stadion.dev/min-ready";
 
 // Stadion's keys: allocation.
 pub const BUILD_ID: &str = "stadion.dev/build-id";
@@ -119,6 +135,7 @@ pub const ANNOTATIONS: &[&str] = &[
     VERIFIED_ROUTE,
     PROBLEM,
     HEALTH_DUE,
+    EARLY_EXITS,
     ADOPTED,
     ENDED_POD,
     SIDECAR_HEALTH_PORT,

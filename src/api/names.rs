@@ -77,6 +77,16 @@ pub fn digest(text: &str, bytes: usize) -> String {
     hash.as_ref().iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
 }
 
+pub fn is_uuid(text: &str) -> bool {
+    text.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
+}
+
+/// A UUID that follows from `text`.
+pub fn uuid_of(text: &str) -> String {
+    let hex = digest(text, 16);
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..32]].join("-")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

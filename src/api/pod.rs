@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, LeanMeta, Meta, resource};
+use super::{Address, LeanMeta, Meta, keys, resource};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -20,6 +20,8 @@ resource!(Pod, "", "v1", "Pod", "pods");
 #[serde(rename_all = "camelCase", default)]
 pub struct PodSpec {
     pub node_name: String,
+    pub service_account_name: Box<str>,
+    pub init_containers: Vec<Container>,
     pub containers: Vec<Container>,
 }
 
@@ -74,6 +76,7 @@ pub struct PodCondition {
 pub struct ContainerStatus {
     pub name: String,
     pub ready: bool,
+    pub restart_count: u32,
     pub state: ContainerState,
     pub last_state: ContainerState,
 }
@@ -106,6 +109,26 @@ pub struct Terminated {
     pub reason: String,
 }
 
+/// The sidecar's exit codes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum SidecarExit {
+    Denied = 77,
+    /// The game called Shutdown or stopped its pings, and that could not be stored.
+    GameHasEnded = 78,
+}
+
+impl ContainerStatus {
+    pub fn last_exit(&self) -> Option<&Terminated> {
+        self.state.terminated.as_deref().or(self.last_state.terminated.as_deref())
+    }
+
+    /// How often it has exited.
+    pub fn exits(&self) -> u32 {
+        let is_down = self.state.running.is_none() && self.last_exit().is_some();
+        (self.restart_count + u32::from(is_down)).max(self.last_exit().is_some().into())
+    }
+}
+
 impl Pod {
     pub fn ips(&self) -> impl Iterator<Item = &str> {
         self.status.pod_ips.iter().map(|entry| entry.ip.as_str())
@@ -132,10 +155,22 @@ impl Pod {
         !self.is_terminating() && self.container_status(container).map_or(self.is_ready(), |status| status.ready)
     }
 
+    /// What the sidecar said by exiting, which it does when it may not write to the server.
+    pub fn sidecars_word(&self) -> Option<SidecarExit> {
+        let code = self.container_status(keys::SIDECAR_CONTAINER)?.last_exit()?.exit_code;
+        [SidecarExit::Denied, SidecarExit::GameHasEnded].into_iter().find(|exit| *exit as i32 == code)
+    }
+
     /// Why the pod is not getting started, if Kubernetes has said.
     pub fn obstacle(&self) -> Option<String> {
         if let Some(condition) = self.status.conditions.iter().find(|condition| &*condition.reason == "Unschedulable") {
             return Some(format!("the pod cannot be scheduled: {}", condition.message));
+        }
+        if self.sidecars_word() == Some(SidecarExit::Denied) {
+            let account = &self.spec.service_account_name;
+            return Some(format!(
+                "the sidecar may not read its GameServer: bind the ClusterRole stadion-sdk to the ServiceAccount {account}"
+            ));
         }
         self.container_statuses().find_map(|status| {
             let cause = match status.state.waiting.as_ref()?.reason.as_str() {
@@ -170,9 +205,14 @@ pub struct NodeSpec {
 #[serde(default)]
 pub struct NodeStatus {
     pub addresses: Vec<Address>,
+    pub conditions: Vec<PodCondition>,
 }
 
 impl Node {
+    pub fn is_ready(&self) -> bool {
+        self.status.conditions.iter().any(|condition| &*condition.kind == "Ready" && &*condition.status == "True")
+    }
+
     /// The address that players outside the cluster are most likely to reach.
     pub fn public_address(&self) -> Option<&str> {
         let of_kind = |kind| self.status.addresses.iter().find(|address| address.kind == kind);

@@ -23,6 +23,7 @@ pub struct PodSpecOutline {
     pub containers: Vec<ContainerOutline>,
     pub init_containers: Vec<ContainerOutline>,
     pub host_network: bool,
+    pub restart_policy: String,
     pub node_selector: StringMap,
 }
 
@@ -64,6 +65,13 @@ impl GameServerSpec {
     /// Empty if the template is malformed, which validation reports.
     pub fn pod_outline(&self) -> PodOutline {
         PodOutline::of(&self.template).unwrap_or_default()
+    }
+
+    /// Whether the template has the kubelet restart a game that exits with this code.
+    pub fn restarts_after(&self, exit_code: i32) -> bool {
+        // Most templates need no parsing for this.
+        let policy = self.template.as_str().contains("restartPolicy").then(|| self.pod_outline().spec.restart_policy);
+        policy.is_some_and(|policy| policy == "Always" || (policy == "OnFailure" && exit_code != 0))
     }
 
     /// Such a game need not ping the SDK: it is held to the health rules only once it has.

@@ -198,7 +198,7 @@ impl GameServerTemplate {
     pub fn to_server(&self) -> GameServer {
         let TemplateMeta { labels, annotations } = self.metadata.clone();
         let metadata = ObjectMeta { labels: Some(labels), annotations: Some(annotations), ..Default::default() };
-        GameServer { metadata, spec: self.spec.clone(), status: Default::default() }
+        GameServer { metadata, spec: self.spec.clone(), ..Default::default() }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::HashSet, net::IpAddr};
 
 use super::{
     ContainerOutline, GameServer, GameServerSet, GameServerSetSpec, GameServerSpec, Meta, PodOutline, Port, PortPolicy,
-    Problems, Quantity, State, keys, limits, names,
+    Problems, Quantity, Size, State, keys, limits, names,
 };
 
 impl GameServer {
@@ -117,6 +117,7 @@ fn check_counters_and_lists(spec: &GameServerSpec) -> Problems {
             problems.add(field, format_args!("must have at most {} entries", limits::COUNTERS));
         }
     }
+    problems.check("lists", Size::default().check_room_for(Size::of_lists(spec.lists.values())));
     for (name, counter) in &spec.counters {
         if counter.count < 0 || counter.capacity < 0 {
             problems.add(format_args!("counters[{name}]"), "count and capacity cannot be negative");

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{is_set_aside, policy::Target};
+use super::policy::Target;
 use crate::api::{Amount, BufferPolicy, GameServer, State, limits};
 
 /// How much to keep spare beside what is `used`. A percentage is of the two together.
@@ -15,8 +15,10 @@ pub fn spare(buffer: Amount, used: i128) -> i128 {
 
 /// Reserved servers count as spare, since they come back by themselves.
 pub fn target(policy: &BufferPolicy, servers: &[Arc<GameServer>]) -> Result<Target, String> {
-    let taken =
-        servers.iter().filter(|server| server.state() == State::Allocated || is_set_aside(server)).count() as i128;
+    let taken = servers
+        .iter()
+        .filter(|server| server.state() == State::Allocated || server.availability().is_set_aside())
+        .count() as i128;
     let wanted = taken + spare(Amount::try_from(&policy.buffer_size)?, taken);
     let replicas = wanted.max(policy.min_replicas.into()).min(policy.max_replicas.min(limits::REPLICAS).into());
     Ok(Target { replicas: Some(replicas as i32), is_limited: replicas != wanted })

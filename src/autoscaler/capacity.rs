@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use super::{buffer::spare, is_set_aside, policy::Target};
+use super::{buffer::spare, policy::Target};
 use crate::{
     api::{Amount, CapacityPolicy, Counter, GameServer, GameServerSpec, OpsState, PriorityKind, State, limits},
     gameserverset::RemovalOrder,
@@ -51,8 +51,8 @@ pub fn target(
     let (mut sum, mut used, mut idle) = (Sum::default(), 0, Vec::new());
     for server in servers {
         let (own, is_draining) = (usage(server), server.ops_state() != OpsState::None);
-        if server.state().is_taken() || is_set_aside(server) {
-            let is_open = server.is_reachable() && !is_draining;
+        if server.state().is_taken() || server.availability().is_set_aside() {
+            let is_open = server.availability().is_in_service();
             sum = sum.plus(1, if is_open { own } else { Counter { count: own.capacity, ..own } });
             used += i128::from(if server.state() == State::Allocated { own.count } else { 0 });
         } else if server.is_live() && !is_draining && server.status.usage(kind, key).is_some() {

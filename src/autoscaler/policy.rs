@@ -39,7 +39,8 @@ pub struct Evaluation<'a> {
     pub servers: &'a [Arc<GameServer>],
     pub node_load: &'a NodeLoad,
     pub now: Timestamp,
-    pub calls: &'a mut Calls,
+    /// With none, every webhook counts as yet to answer.
+    pub calls: Option<&'a mut Calls>,
     /// Whether webhooks are to be asked anew.
     pub is_due: bool,
     /// Why each policy that was tried has failed.
@@ -80,10 +81,11 @@ impl Evaluation<'_> {
             }
             Policy { kind: PolicyKind::List, list: Some(policy), .. } => by_capacity(PriorityKind::List, policy),
             Policy { kind: PolicyKind::Webhook, webhook: Some(webhook), .. } => {
+                let Some(calls) = &mut self.calls else { return Verdict::Waiting };
                 if self.is_due {
-                    self.calls.ask_once(&name, webhook, self.fleet, servers);
+                    calls.ask_once(&name, webhook, self.fleet, servers);
                 }
-                let Some(answer) = self.calls.last_answer(&name) else { return Verdict::Waiting };
+                let Some(answer) = calls.last_answer(&name) else { return Verdict::Waiting };
                 answer.map(|replicas| Target { replicas, is_limited: false })
             }
             _ => Err(format!("a {} policy cannot be run here", policy.kind)),

@@ -1,6 +1,8 @@
 //! `stadion check`: admission's verdict on files, without a cluster.
 
 mod document;
+#[cfg(test)]
+mod fuzz;
 mod schema;
 
 use std::{
@@ -17,6 +19,7 @@ use serde_json::Value;
 use self::document::{Document, SyntaxError};
 use crate::{
     admission::{Kind, Surroundings, Verdict},
+    allocation::aggregated,
     api::{self, crd, names},
     routes::{Neighbours, Outlook, Policy},
 };
@@ -134,6 +137,9 @@ impl Checker {
         let (api_version, kind_name) =
             (object["apiVersion"].as_str().unwrap_or_default(), object["kind"].as_str().unwrap_or_default());
         let mut verdict = Verdict::default();
+        if let Some(errors) = aggregated::check(object) {
+            return Some(Verdict { errors, ..verdict });
+        }
         let group = api_version.split('/').next().unwrap_or_default();
         let Some(kind) = Kind::named(kind_name.trim()) else {
             if !self.definitions.values().any(|crd| crd["spec"]["group"] == group) {

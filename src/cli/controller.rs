@@ -25,7 +25,7 @@ use crate::{
         client,
         leader::{Elector, Term},
         process::{self, LogFormat},
-        server::{self, Address},
+        server::{Address, Limits, Port},
     },
     fleet::Fleets,
     gameserver::{self, Lifecycle},
@@ -78,6 +78,8 @@ pub struct Options {
     #[command(flatten)]
     sets: gameserverset::Options,
     #[command(flatten)]
+    autoscalers: autoscaler::Options,
+    #[command(flatten)]
     _octops: OctopsOptions,
 }
 
@@ -112,16 +114,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let (stop, stopping) = watch::channel(false);
     let stopped = async move { drop(stopping.clone().wait_for(|stop| *stop).await) }.shared();
-    let Serving { listeners, certificate } =
+    let Serving { mut ports, certificate } =
         serving::listen(&options.serving, &sender, &home, surroundings, allocator).await?;
-    let serve = |(listener, tls, router)| server::serve(listener, tls, router, stopped.clone());
-    let mut servers = Vec::from_iter(listeners.into_iter().map(serve));
+    let plain = |listener, router| Port { listener, tls: None, router, limits: Limits::PROBES };
     let queues = controllers.iter().map(|controller| (controller.name(), controller.queue().clone())).collect();
-    servers.push(serve((options.metrics_addrs.listen("metrics").await?, None, metrics.router(queues))));
+    ports.push(plain(options.metrics_addrs.listen("metrics").await?, metrics.router(queues)));
     let trusted = OptionFuture::from(certificate.as_ref().map(Certificate::trusted));
     let health =
         endpoints::health(&controllers, options.stall_limit.into(), synced.clone().then(|()| trusted).map(drop));
-    servers.push(server::serve(options.health_probe_addrs.listen("health").await?, None, health, stopped));
+    ports.push(plain(options.health_probe_addrs.listen("health").await?, health));
+    let servers = ports.into_iter().map(|port| port.serve(stopped.clone()));
 
     let identity = std::env::var("POD_NAME").unwrap_or_else(|_| names::generate("stadion"));
     let elector = (!options.dry_run).then(|| Elector::new(sender, &home, "stadion", identity));
@@ -228,7 +230,7 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
         Box::new(lifecycle.adoption_controller(cluster)),
         Box::new(sets.controller(cluster, fleets.orphan_removal())),
         Box::new(fleets.controller(cluster)),
-        Box::new(autoscaler::controller(cluster, autoscalers, fleets)),
+        Box::new(autoscaler::controller(cluster, autoscalers, fleets, options.autoscalers)),
     ];
     controllers.extend(allocator.as_ref().map(|allocator| allocator.controller(cluster.events.clone())));
     Ok(Wiring { controllers, surroundings, allocator, metrics })
@@ -243,3 +245,8 @@ fn lane_of(server: &GameServer) -> Lane {
         _ => Lane::Progress,
     }
 }
+
+#[cfg(test)]
+mod stage;
+#[cfg(test)]
+mod tests;

@@ -21,7 +21,7 @@ impl Rival {
     /// Fails if Agones' controller is running.
     pub async fn rule_out(sender: &Sender, namespace: &str) -> anyhow::Result<Self> {
         let deployments = Api::namespaced(sender.client().clone(), namespace);
-        let sightings = watcher::watch_object(deployments, DEPLOYMENT).default_backoff().boxed();
+        let sightings = crate::engine::follow_object(deployments, DEPLOYMENT).default_backoff().boxed();
         let mut rival = Self { namespace: namespace.into(), sightings };
         loop {
             match rival.look().await? {

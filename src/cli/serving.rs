@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use rustls::server::NoClientAuth;
-use tokio::net::TcpListener;
 
 use crate::{
     admission::{self, Surroundings},
@@ -15,7 +13,7 @@ use crate::{
     engine::{
         Sender,
         certificate::{Caller, Certificate},
-        server::{Address, Tls},
+        server::{Address, Limits, Port},
     },
 };
 
@@ -30,7 +28,7 @@ pub struct Options {
 }
 
 pub struct Serving {
-    pub listeners: Vec<(TcpListener, Option<Tls>, Router)>,
+    pub ports: Vec<Port>,
     /// There if the API server calls any of them.
     pub certificate: Option<Certificate>,
 }
@@ -42,7 +40,7 @@ pub async fn listen(
     surroundings: Surroundings,
     allocator: Option<Arc<Allocator>>,
 ) -> anyhow::Result<Serving> {
-    let (client, mut listeners, mut callers) = (sender.client(), Vec::new(), Vec::new());
+    let (client, mut ports, mut callers) = (sender.client(), Vec::new(), Vec::new());
     if webhook_addrs.is_some() {
         callers.extend([Caller::MutatingWebhooks, Caller::ValidatingWebhooks].map(|it| it(admission::CONFIGURATION)));
     }
@@ -53,7 +51,8 @@ pub async fn listen(
 
     if let (Some(address), Some(certificate)) = (webhook_addrs, &certificate) {
         let (tls, router) = (certificate.tls(Arc::new(NoClientAuth)), admission::router(surroundings, sender.clone()));
-        listeners.push((address.listen("webhooks").await?, Some(tls), router));
+        let limits = Limits { body_bytes: admission::LARGEST_REVIEW, ..Limits::API };
+        ports.push(Port { listener: address.listen("webhooks").await?, tls: Some(tls), router, limits });
     }
     if let (Some(address), Some(certificate), Some(allocator)) =
         (&allocation.allocation_api_addrs, &certificate, &allocator)
@@ -61,12 +60,18 @@ pub async fn listen(
         let front_proxy = FrontProxy::follow(client.clone());
         let (tls, router) =
             (front_proxy.tls(certificate.identity()), aggregated::router(allocator.clone(), front_proxy));
-        listeners.push((address.listen("the allocation API").await?, Some(tls), router));
+        ports.push(Port {
+            listener: address.listen("the allocation API").await?,
+            tls: Some(tls),
+            router,
+            limits: Limits::API,
+        });
     }
     if let (Some(address), Some(allocator)) = (&allocation.allocator_addrs, allocator) {
         let is_mutual = allocation.disable_mtls != Some(true);
         let tls = (allocation.disable_tls != Some(true)).then(|| trust::service_tls(client.clone(), home, is_mutual));
-        listeners.push((address.listen("the allocator service").await?, tls, service::router(allocator)));
+        let (listener, router) = (address.listen("the allocator service").await?, service::router(allocator));
+        ports.push(Port { listener, tls, router, limits: Limits::API });
     }
-    Ok(Serving { listeners, certificate })
+    Ok(Serving { ports, certificate })
 }

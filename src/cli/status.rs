@@ -1,6 +1,7 @@
 //! `stadion status`: why can't players connect?
 
 mod facts;
+mod footing;
 mod links;
 mod overview;
 mod route_links;

@@ -1,5 +1,6 @@
 //! The newest known copy of each object of one kind, from two sources that race: the watch, and the replies to our
-//! own requests. Resource versions decide between them, so the cache never goes back in time.
+//! own requests. Resource versions decide between them, so the cache never goes back in time. Only a list overrules
+//! them, since the cluster may have been restored from a backup.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,12 +28,21 @@ struct Entry<K> {
     object: Arc<K>,
     /// We know that it is gone. The entry stays until the watch agrees, to hold off the events still on their way.
     deleted: bool,
+    /// How many lists had begun when we last learnt of it.
+    era: u64,
 }
 
 struct State<K> {
     entries: HashMap<Key, Entry<K>>,
     /// How far each watch has come, by its namespace; "" for a watch on all.
     progress: HashMap<String, Version>,
+    era: u64,
+}
+
+/// One list, from before its request until its last page.
+pub struct Listing {
+    era: u64,
+    keys: HashSet<Key>,
 }
 
 pub struct Cache<K> {
@@ -56,14 +66,14 @@ impl<K: Meta> State<K> {
         let (version, known) = (version_of(&*object), self.entries.get(key));
         if known.is_none_or(|known| known.version < version) {
             let deleted = known.is_some_and(|known| known.deleted && known.object.uid() == object.uid());
-            self.entries.insert(key.clone(), Entry { version, object, deleted });
+            self.entries.insert(key.clone(), Entry { version, object, deleted, era: self.era });
         }
     }
 }
 
 impl<K: Meta> Cache<K> {
     pub fn new() -> Self {
-        let state = State { entries: HashMap::new(), progress: HashMap::new() };
+        let state = State { entries: HashMap::new(), progress: HashMap::new(), era: 0 };
         Self { state: RwLock::new(state), listeners: Mutex::default() }
     }
 
@@ -94,7 +104,7 @@ impl<K: Meta> Cache<K> {
         }
     }
 
-    /// The watch, or a list, showed this object.
+    /// The watch showed this object.
     pub fn watched(&self, object: Arc<K>) {
         let key = Key::of(&*object);
         self.change(&key, |state| state.put(&key, object));
@@ -114,24 +124,43 @@ impl<K: Meta> Cache<K> {
         self.state.write().progress.insert(scope.into(), version);
     }
 
-    /// A list of `scope` at `version` begins. If the cluster was restored from a backup, all we know is void.
-    pub fn begin_list(&self, scope: &str, version: Version) {
-        let went_back = self.state.read().progress.get(scope).is_some_and(|progress| version < *progress);
-        if went_back {
-            self.remove_unlisted(scope, Version::MAX, &HashSet::new());
-        }
+    /// A list is about to be asked for. What it shows is newer than all that we knew before, whatever the versions say.
+    pub fn begin_list(&self) -> Listing {
+        let mut state = self.state.write();
+        state.era += 1;
+        Listing { era: state.era, keys: HashSet::new() }
     }
 
-    /// The list held only `listed`. Objects that we have written since stay.
-    pub fn end_list(&self, scope: &str, version: Version, listed: &HashSet<Key>) {
+    pub fn listed(&self, listing: &mut Listing, object: Arc<K>) {
+        let key = Key::of(&*object);
+        self.change(&key, |state| {
+            let is_void =
+                |known: &Entry<K>| known.era < listing.era && (known.deleted || known.version > version_of(&*object));
+            if state.entries.get(&key).is_some_and(is_void) {
+                state.entries.remove(&key);
+            }
+            state.put(&key, object);
+        });
+        listing.keys.insert(key);
+    }
+
+    /// The list of `scope` is complete, at `version`. Objects that we have written since stay.
+    pub fn end_list(&self, listing: Listing, scope: &str, version: Version) {
         self.advance(scope, version);
-        self.remove_unlisted(scope, version, listed);
+        let is_gone = |(key, entry): &(&Key, &Entry<K>)| {
+            (scope.is_empty() || key.namespace() == scope)
+                && !listing.keys.contains(key)
+                && (entry.era < listing.era || entry.version <= version)
+        };
+        let gone: Vec<Key> = self.state.read().entries.iter().filter(is_gone).map(|(key, _)| key.clone()).collect();
+        gone.iter().for_each(|key| self.watched_deletion(key, Version::MAX));
     }
 
-    fn remove_unlisted(&self, scope: &str, version: Version, listed: &HashSet<Key>) {
-        let is_gone = |key: &&Key| (scope.is_empty() || key.namespace() == scope) && !listed.contains(key);
-        let gone: Vec<Key> = self.state.read().entries.keys().filter(is_gone).cloned().collect();
-        gone.iter().for_each(|key| self.watched_deletion(key, version));
+    /// Replaces the copy of an object by one of the same version.
+    pub fn revise(&self, key: &Key, revise: impl FnOnce(&mut Arc<K>)) {
+        let Some(mut object) = self.get(key) else { return };
+        revise(&mut object);
+        self.change(key, |state| _ = state.entries.get_mut(key).map(|entry| entry.object = object));
     }
 
     /// The API server answered one of our requests with this object.
@@ -150,8 +179,8 @@ impl<K: Meta> Cache<K> {
     pub fn replied_gone(&self, object: &K) {
         let key = Key::of(object);
         self.change(&key, |state| {
-            if let Some(entry) = state.entries.get_mut(&key) {
-                entry.deleted |= entry.object.uid() == object.uid();
+            if let Some(entry) = state.entries.get_mut(&key).filter(|entry| entry.object.uid() == object.uid()) {
+                (entry.deleted, entry.era) = (true, state.era);
             }
         });
     }
@@ -169,7 +198,7 @@ mod tests {
 
     fn listed_at(version: Version) -> Cache<Pod> {
         let cache = Cache::new();
-        cache.end_list("", version, &HashSet::new());
+        cache.end_list(cache.begin_list(), "", version);
         cache
     }
 
@@ -213,18 +242,26 @@ mod tests {
         let log = removed.clone();
         cache.subscribe(Box::new(move |old, new| log.lock().extend(old.filter(|_| new.is_none()).cloned())));
         cache.watched(pod("vanished", "1", 2));
+        let listing = cache.begin_list();
         cache.replied(pod("made", "2", 11));
-        cache.end_list("", 10, &HashSet::new());
+        cache.end_list(listing, "", 10);
         assert_eq!(*removed.lock(), [pod("vanished", "1", 2)]);
         assert_eq!(shown(&cache, "made"), Some(11));
     }
 
     #[test]
     fn a_cluster_restored_from_backup_replaces_newer_copies() {
-        let cache = listed_at(50);
-        cache.watched(pod("a", "1", 50));
-        cache.begin_list("", 10);
-        cache.watched(pod("a", "1", 9));
-        assert_eq!(shown(&cache, "a"), Some(9));
+        // By the time of the list, the cluster's version may be behind ours or past it again.
+        for version in [10, 90] {
+            let cache = listed_at(50);
+            [pod("a", "1", 50), pod("later", "2", 95), pod("hidden", "3", 8)]
+                .into_iter()
+                .for_each(|pod| cache.watched(pod));
+            cache.replied_gone(&pod("hidden", "3", 8));
+            let mut listing = cache.begin_list();
+            [pod("a", "1", 9), pod("hidden", "3", 8)].into_iter().for_each(|pod| cache.listed(&mut listing, pod));
+            cache.end_list(listing, "", version);
+            assert_eq!(["a", "later", "hidden"].map(|name| shown(&cache, name)), [Some(9), None, Some(8)]);
+        }
     }
 }

@@ -13,7 +13,7 @@ use kube::{
     api::{ApiResource, DynamicObject, GroupVersionKind},
     core::ObjectMeta,
 };
-use kube_runtime::{WatchStreamExt, watcher::watch_object};
+use kube_runtime::WatchStreamExt;
 use rustls::{ServerConfig, server::danger::ClientCertVerifier};
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
@@ -101,7 +101,7 @@ impl Certificate {
 
     async fn keep_secret(&self) -> anyhow::Result<()> {
         let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
-        let mut changes = pin!(watch_object(secrets.clone(), SECRET).default_backoff());
+        let mut changes = pin!(crate::engine::follow_object(secrets.clone(), SECRET).default_backoff());
         let mut secret = first(&mut changes, SECRET).await?;
         loop {
             let pause = match self.use_or_renew(&secrets, secret.clone()).await {
@@ -145,7 +145,8 @@ impl Certificate {
         };
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind));
         let api = Api::<DynamicObject>::all_with(self.client.clone(), &resource);
-        let (mut changes, mut identity) = (pin!(watch_object(api.clone(), name).default_backoff()), self.identity());
+        let (mut changes, mut identity) =
+            (pin!(crate::engine::follow_object(api.clone(), name).default_backoff()), self.identity());
         let mut object = first(&mut changes, name).await?;
         loop {
             let bundle = identity.wait_for(Option::is_some).await?.as_ref().map(|identity| identity.bundle.clone());

@@ -2,10 +2,12 @@
 
 use std::{
     path::Path,
+    pin::pin,
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, anyhow};
+use futures::AsyncReadExt;
 use http::{Method, Request, header::CONTENT_TYPE};
 use kube::{
     Client, Config,
@@ -15,6 +17,7 @@ use kube::{
 use serde_json::Value;
 
 const DEADLINE: Duration = Duration::from_secs(15);
+const TOO_LARGE: [&str; 2] = ["etcdserver: request is too large", "trying to send message larger than max"];
 /// Names our writes in audit logs.
 const USER_AGENT: &str = concat!("stadion/", env!("CARGO_PKG_VERSION"));
 /// What the API server makes of that in `managedFields`.
@@ -57,6 +60,15 @@ pub enum ApiError {
 }
 
 impl ApiError {
+    pub fn timed_out() -> Self {
+        Self::Unknown(format!("timed out after {DEADLINE:?}"))
+    }
+
+    /// A refusal that we can foresee.
+    pub fn refusal(code: u16, reason: &str, message: &str) -> Self {
+        Self::Refused(Status::failure(message, reason).with_code(code).boxed())
+    }
+
     /// The HTTP status of a refusal.
     pub fn code(&self) -> Option<u16> {
         if let Self::Refused(status) = self { Some(status.code) } else { None }
@@ -68,6 +80,18 @@ impl ApiError {
 
     pub fn is_already_exists(&self) -> bool {
         matches!(self, Self::Refused(status) if status.is_already_exists())
+    }
+
+    /// A 404 says that an object is gone only if it names it. Others come from whatever stands in between.
+    pub fn unless_stray(self) -> Self {
+        match self {
+            Self::Refused(status)
+                if status.code == 404 && status.details.as_ref().is_none_or(|of| of.name.is_empty()) =>
+            {
+                Self::Unknown(status.message)
+            }
+            error => error,
+        }
     }
 
     /// The object changed after we read it.
@@ -89,6 +113,10 @@ impl From<kube::Error> for ApiError {
     fn from(error: kube::Error) -> Self {
         match error {
             kube::Error::Api(status) if (400..500).contains(&status.code) => Self::Refused(status),
+            // The API server passes these on from etcd as its own errors.
+            kube::Error::Api(status) if TOO_LARGE.iter().any(|words| status.message.contains(words)) => {
+                Self::refusal(413, "RequestEntityTooLarge", "the object would be too large to store")
+            }
             kube::Error::Api(status) => Self::Unknown(status.message),
             other => Self::Unknown(anyhow::Error::from(other).root_cause().to_string()),
         }
@@ -120,23 +148,45 @@ impl Sender {
         let content_type = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
         let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, content_type);
         let request = request.body(body.map(Value::to_string).unwrap_or_default().into_bytes());
-        self.request(request.map_err(kube::Error::HttpError)?).await
+        let request = request.map_err(kube::Error::HttpError)?;
+        counted(request, |request| within_deadline(self.client.request_text(request))).await
     }
 
-    pub async fn request(&self, request: Request<Vec<u8>>) -> Result<String, ApiError> {
-        let (method, path, began) = (request.method().clone(), request.uri().path().to_owned(), Instant::now());
-        let reply = within_deadline(self.client.request_text(request)).await;
-        let status = match &reply {
-            Ok(_) if method == Method::POST => "201".into(),
-            Ok(_) => "200".into(),
-            Err(error) => error.code().map_or("<error>".into(), |code| code.to_string()),
+    /// `None` if the reply is longer than `bytes`, or comes too slowly.
+    pub(super) async fn request_at_most(
+        &self,
+        request: Request<Vec<u8>>,
+        bytes: usize,
+    ) -> Result<Option<String>, ApiError> {
+        let read = async |request| {
+            let (mut reply, body) = (Vec::new(), self.client.request_stream(request).await?);
+            let length =
+                pin!(body).take(bytes as u64).read_to_end(&mut reply).await.map_err(kube::Error::ReadEvents)?;
+            Ok((length < bytes).then(|| String::from_utf8(reply)).transpose().map_err(kube::Error::FromUtf8)?)
         };
-        super::traffic::count(&method, &path, status, began.elapsed());
-        reply
+        counted(request, async |request| tokio::time::timeout(DEADLINE, read(request)).await.unwrap_or(Ok(None))).await
     }
+}
+
+async fn counted<T, Reply>(
+    request: Request<Vec<u8>>,
+    send: impl FnOnce(Request<Vec<u8>>) -> Reply,
+) -> Result<T, ApiError>
+where
+    Reply: Future<Output = Result<T, ApiError>>,
+{
+    let (method, path, began) = (request.method().clone(), request.uri().path().to_owned(), Instant::now());
+    let reply = send(request).await;
+    let status = match &reply {
+        Ok(_) if method == Method::POST => "201".into(),
+        Ok(_) => "200".into(),
+        Err(error) => error.code().map_or("<error>".into(), |code| code.to_string()),
+    };
+    super::traffic::count(&method, &path, status, began.elapsed());
+    reply
 }
 
 pub async fn within_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     let reply = tokio::time::timeout(DEADLINE, request).await;
-    Ok(reply.map_err(|_| ApiError::Unknown(format!("timed out after {DEADLINE:?}")))??)
+    Ok(reply.map_err(|_| ApiError::timed_out())??)
 }

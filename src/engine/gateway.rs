@@ -5,7 +5,7 @@ use axum::{
     extract::{FromRequest, Request},
     response::{IntoResponse, Response},
 };
-use http::StatusCode;
+use http::{StatusCode, header::CONTENT_TYPE};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tonic::{Code, Status};
@@ -28,6 +28,7 @@ impl Failure {
     pub fn http_status(&self) -> StatusCode {
         match self.0.code() {
             Code::InvalidArgument | Code::OutOfRange | Code::FailedPrecondition => StatusCode::BAD_REQUEST,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
             Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
@@ -46,7 +47,7 @@ impl IntoResponse for Failure {
     }
 }
 
-/// A request's body, whatever its Content-Type. An empty body is an empty object.
+/// A request's body: YAML if its Content-Type says so, and else JSON. An empty body is an empty object.
 pub struct Fields(pub Map<String, Value>);
 
 impl Fields {
@@ -59,13 +60,20 @@ impl<S: Sync> FromRequest<S> for Fields {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        let is_yaml =
+            request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/yaml"));
         let body = axum::body::to_bytes(request.into_body(), MAX_REQUEST_BYTES).await;
         let limit = MAX_REQUEST_BYTES / 1024;
         let body =
             body.map_err(|error| Failure::invalid(format_args!("body: {error}; at most {limit} KiB are read")))?;
         let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body).trim_ascii();
-        let fields = if text.is_empty() { Ok(None) } else { serde_json::from_slice::<Option<_>>(text) };
-        let fields = fields.map_err(|error| Failure::invalid(format_args!("body: not a JSON object: {error}")))?;
+        let fields: Option<_> = match text {
+            [] => None,
+            _ if is_yaml => serde_saphyr::from_slice(text)
+                .map_err(|error| Failure::invalid(format_args!("body: not a YAML map: {error}")))?,
+            _ => serde_json::from_slice(text)
+                .map_err(|error| Failure::invalid(format_args!("body: not a JSON object: {error}")))?,
+        };
         Ok(Self(fields.unwrap_or_default()))
     }
 }

@@ -1,5 +1,7 @@
 use std::{fmt, sync::Arc};
 
+use kube::core::ObjectMeta;
+
 use crate::api::Meta;
 
 /// The namespace and name of an object.
@@ -12,12 +14,18 @@ impl Key {
     }
 
     pub fn of(object: &impl Meta) -> Self {
-        Self::new(object.namespace(), object.name())
+        Self::of_metadata(object.meta())
+    }
+
+    pub fn of_metadata(metadata: &ObjectMeta) -> Self {
+        Self::new(metadata.namespace.as_deref().unwrap_or_default(), metadata.name.as_deref().unwrap_or_default())
     }
 
     /// The key of the object's controller, if that is a `K`.
     pub fn of_controller<K: Meta>(object: &impl Meta) -> Option<Self> {
-        let owner = object.controller().filter(|owner| owner.kind == K::kind(&()))?;
+        let owner = object
+            .controller()
+            .filter(|owner| owner.kind == K::kind(&()) && owner.api_version == K::api_version(&()))?;
         Some(Self::new(object.namespace(), &owner.name))
     }
 

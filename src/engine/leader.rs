@@ -13,7 +13,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
 };
 use kube::{Api, Resource};
-use kube_runtime::{WatchStreamExt, watcher::watch_object};
+use kube_runtime::WatchStreamExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tracing::{debug, info, warn};
@@ -80,7 +80,7 @@ impl Elector {
     /// Waits until this replica leads.
     pub async fn win(&self) -> anyhow::Result<Term> {
         let leases = Api::<Lease>::namespaced(self.sender.client().clone(), &self.namespace);
-        let mut changes = pin!(watch_object(leases, &self.name).default_backoff());
+        let mut changes = pin!(crate::engine::follow_object(leases, &self.name).default_backoff());
         loop {
             let free_at = self.seen.lock().as_ref().map_or_else(Instant::now, |seen| self.free_at(seen));
             tokio::select! {

@@ -3,7 +3,7 @@ use std::{collections::HashMap, sync::Arc};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::{ApiError, Index, Key, Object, Pass, Queue, Reconciler, Store};
+use super::{ApiError, Index, Key, Object, Pass, Phase, Queue, Reconciler, Store, Subject};
 
 /// Deletes a `K` whose `Owner` is gone. The garbage collector would, but at only 20 a second.
 pub struct RemoveOrphan<K, Owner> {
@@ -42,7 +42,11 @@ impl<K: Object, Owner: Object> RemoveOrphan<K, Owner> {
 }
 
 #[async_trait]
-impl<K: Object + PartialEq, Owner: Object> Reconciler<K> for RemoveOrphan<K, Owner> {
+impl<K: Subject, Owner: Object> Reconciler<K> for RemoveOrphan<K, Owner> {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<K>) -> bool {
         !pass.is_terminating() && self.is_confirmed(pass).is_some()
     }

@@ -1,18 +1,32 @@
 use std::{ops::Deref, sync::Arc, time::Duration};
 
-use http::Extensions;
+use serde::Serialize;
 use tokio::time::Instant;
 
-use crate::api::Timestamp;
+use super::Object;
+use crate::api::{Timestamp, now};
+
+/// A kind that is reconciled, with what its reconcilers tell each other.
+pub trait Subject: Object + Serialize + PartialEq {
+    /// What earlier reconcilers in one pass worked out.
+    type Findings: Default + Send + Sync;
+    /// Kept from pass to pass, until the object is deleted or the leader changes.
+    type Memory: Default + Send + Sync;
+}
+
+/// When each condition that is being timed was first seen.
+pub(super) type Clocks = Vec<(&'static str, Instant)>;
 
 /// One run of the reconcilers over one object. It dereferences to the draft that they share.
-pub struct Pass<K> {
+pub struct Pass<K: Subject> {
     stored: Arc<K>,
     draft: Arc<K>,
-    /// What earlier reconcilers in this pass worked out, by type.
-    pub findings: Extensions,
-    /// Kept from pass to pass, by type, until the object is deleted or the leader changes.
-    pub memory: Extensions,
+    pub findings: K::Findings,
+    pub memory: K::Memory,
+    /// The stored object at the end of this leader's last pass.
+    pub previous: Option<Arc<K>>,
+    pub(super) earlier_clocks: Clocks,
+    pub(super) clocks: Clocks,
     pub(super) wake_up: Option<Instant>,
     pub(super) rest: Option<Duration>,
     pub(super) notes: Vec<(&'static str, String)>,
@@ -20,7 +34,7 @@ pub struct Pass<K> {
     pub(super) warnings: Vec<(&'static str, String)>,
 }
 
-impl<K> Deref for Pass<K> {
+impl<K: Subject> Deref for Pass<K> {
     type Target = K;
 
     fn deref(&self) -> &K {
@@ -28,14 +42,16 @@ impl<K> Deref for Pass<K> {
     }
 }
 
-impl<K: Clone + PartialEq> Pass<K> {
-    pub fn new(stored: Arc<K>, memory: Extensions) -> Self {
-        let (draft, findings) = (stored.clone(), Extensions::new());
+impl<K: Subject> Pass<K> {
+    pub fn new(stored: Arc<K>) -> Self {
         Self {
+            draft: stored.clone(),
             stored,
-            draft,
-            findings,
-            memory,
+            findings: Default::default(),
+            memory: Default::default(),
+            previous: None,
+            earlier_clocks: Vec::new(),
+            clocks: Vec::new(),
             wake_up: None,
             rest: None,
             notes: Vec::new(),
@@ -44,16 +60,20 @@ impl<K: Clone + PartialEq> Pass<K> {
         }
     }
 
-    /// The object as the cluster has it, without this pass's edits.
+    /// The object as the cluster has it, without the edits that have yet to be stored.
     pub fn stored(&self) -> &Arc<K> {
         &self.stored
+    }
+
+    pub(super) fn go_on_from(&mut self, stored: Arc<K>) {
+        (self.draft, self.stored) = (stored.clone(), stored);
     }
 
     pub fn edit(&mut self) -> &mut K {
         Arc::make_mut(&mut self.draft)
     }
 
-    /// Whether the pass will end in a write, which a further edit can then join for free.
+    /// Whether there will be a write, which a further edit can then join for free.
     pub fn is_edited(&self) -> bool {
         !Arc::ptr_eq(&self.stored, &self.draft) && self.stored != self.draft
     }
@@ -66,7 +86,18 @@ impl<K: Clone + PartialEq> Pass<K> {
 
     /// Whether `delay` has passed since `start`. If not, there will be a pass when it has.
     pub fn has_waited(&mut self, start: Timestamp, delay: Duration) -> bool {
-        let waited = Duration::try_from(Timestamp::now().duration_since(start)).unwrap_or_default();
+        self.is_over(now().duration_since(start).try_into().unwrap_or_default(), delay)
+    }
+
+    /// Whether every pass for `delay` has asked this about `condition`. If not, there will be a pass when it is time.
+    pub fn has_lasted(&mut self, condition: &'static str, delay: Duration) -> bool {
+        let earlier = self.earlier_clocks.iter().find(|(name, _)| *name == condition);
+        let since = earlier.map_or_else(Instant::now, |(_, since)| *since);
+        self.clocks.push((condition, since));
+        self.is_over(since.elapsed(), delay)
+    }
+
+    fn is_over(&mut self, waited: Duration, delay: Duration) -> bool {
         if waited < delay {
             self.wake_in(delay - waited);
         }

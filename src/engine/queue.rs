@@ -9,9 +9,9 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::{Key, Object, Store};
+use super::{Key, Limiter, Object, Store};
 
-/// Each lane has workers of its own, so that a flood in one cannot hold up the others.
+/// Each lane has workers of its own, so that a flood in one cannot hold up the others. Within one, namespaces take turns.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Lane {
     Creation,
@@ -23,7 +23,9 @@ pub enum Lane {
 }
 
 const LANES: usize = 4;
-const WORKERS_PER_LANE: usize = 12;
+/// In each lane.
+const WORKERS_FOR_A_NAMESPACE: usize = 12;
+const WORKERS: usize = 3 * WORKERS_FOR_A_NAMESPACE;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -38,14 +40,20 @@ enum Place {
     },
 }
 
+/// The keys that wait in one lane. Some may have since moved to another.
+#[derive(Default)]
+struct Lines {
+    by_namespace: HashMap<Box<str>, VecDeque<(Key, Instant)>>,
+    /// The same namespaces, the next to be served first.
+    rotation: VecDeque<Box<str>>,
+}
+
 #[derive(Default)]
 struct State {
     /// A replica that is not leading keeps no queue.
     is_open: bool,
     places: HashMap<Key, Place>,
-    /// May hold keys that have since moved to another lane.
-    lanes: [VecDeque<(Key, Instant)>; LANES],
-    busy: [usize; LANES],
+    lanes: [Lines; LANES],
     last_finish: [Option<Instant>; LANES],
     running_since: HashMap<Key, Instant>,
     /// The end of each rest, and each requested wake-up.
@@ -56,6 +64,7 @@ struct State {
 struct Shared {
     state: Mutex<State>,
     changed: Notify,
+    workers: [Limiter; LANES],
     lane_of: Box<dyn Fn(&Key) -> Lane + Send + Sync>,
 }
 
@@ -65,11 +74,13 @@ pub struct Queue(Arc<Shared>);
 pub(super) struct Turn {
     pub key: Key,
     lane: Lane,
+    _worker: super::Place,
 }
 
 impl Queue {
     pub fn new(lane_of: impl Fn(&Key) -> Lane + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Shared { state: Mutex::default(), changed: Notify::new(), lane_of: Box::new(lane_of) }))
+        let workers = [(); LANES].map(|()| Limiter::new(WORKERS_FOR_A_NAMESPACE, WORKERS));
+        Self(Arc::new(Shared { state: Mutex::default(), changed: Notify::new(), workers, lane_of: Box::new(lane_of) }))
     }
 
     pub fn add(&self, key: Key) {
@@ -81,7 +92,7 @@ impl Queue {
             Some(Place::Waiting(waiting_in)) if *waiting_in == lane => {}
             _ => {
                 state.places.insert(key.clone(), Place::Waiting(lane));
-                state.lanes[lane as usize].push_back((key, Instant::now()));
+                state.lanes[lane as usize].push(key);
                 self.0.changed.notify_one();
             }
         }
@@ -145,8 +156,11 @@ impl Queue {
     /// For how long some pass has run, or some lane has had keys waiting and finished none.
     pub fn stalled_for(&self) -> Duration {
         let state = self.0.state.lock();
-        let since =
-            state.lanes.iter().zip(state.last_finish).filter_map(|(lane, finish)| finish.max(Some(lane.front()?.1)));
+        let since = state
+            .lanes
+            .iter()
+            .zip(state.last_finish)
+            .filter_map(|(lane, finish)| finish.max(Some(lane.longest_wait()?)));
         since.chain(state.running_since.values().copied()).min().map(|moment| moment.elapsed()).unwrap_or_default()
     }
 
@@ -161,7 +175,7 @@ impl Queue {
             self.fire_timers();
             let next_timer = {
                 let mut state = self.0.state.lock();
-                if let Some(turn) = state.take_turn() {
+                if let Some(turn) = state.take_turn(&self.0.workers) {
                     return turn;
                 }
                 state.timers.first().map(|(moment, _)| *moment)
@@ -189,9 +203,8 @@ impl Queue {
     }
 
     /// Ends a turn. The key gets no pass before `rest_until`, and one at `wake_up` even if nothing changes.
-    pub(super) fn finish(&self, Turn { key, lane }: Turn, rest_until: Option<Instant>, wake_up: Option<Instant>) {
+    pub(super) fn finish(&self, Turn { key, lane, .. }: Turn, rest_until: Option<Instant>, wake_up: Option<Instant>) {
         let mut state = self.0.state.lock();
-        state.busy[lane as usize] -= 1;
         state.running_since.remove(&key);
         state.last_finish[lane as usize] = Some(Instant::now());
         let (again, rest_until) = match state.places.remove(&key) {
@@ -217,17 +230,43 @@ impl Queue {
     }
 }
 
+impl Lines {
+    fn push(&mut self, key: Key) {
+        let line = self.by_namespace.entry(key.namespace().into()).or_insert_with(|| {
+            self.rotation.push_back(key.namespace().into());
+            VecDeque::new()
+        });
+        line.push_back((key, Instant::now()));
+    }
+
+    /// The first key of the next namespace that may have a worker.
+    fn pop(&mut self, workers: &Limiter) -> Option<(Key, super::Place)> {
+        let mut namespaces = self.rotation.iter().enumerate();
+        let (index, worker) = namespaces.find_map(|(index, name)| Some((index, workers.of(name).try_enter()?)))?;
+        let namespace = self.rotation.remove(index)?;
+        let line = self.by_namespace.get_mut(&namespace)?;
+        let (key, _) = line.pop_front()?;
+        if line.is_empty() {
+            self.by_namespace.remove(&namespace);
+        } else {
+            self.rotation.push_back(namespace);
+        }
+        Some((key, worker))
+    }
+
+    fn longest_wait(&self) -> Option<Instant> {
+        self.by_namespace.values().filter_map(|line| Some(line.front()?.1)).min()
+    }
+}
+
 impl State {
-    fn take_turn(&mut self) -> Option<Turn> {
+    fn take_turn(&mut self, workers: &[Limiter; LANES]) -> Option<Turn> {
         for lane in [Lane::Upkeep, Lane::Progress, Lane::Deletion, Lane::Creation] {
-            while self.busy[lane as usize] < WORKERS_PER_LANE
-                && let Some((key, _)) = self.lanes[lane as usize].pop_front()
-            {
+            while let Some((key, _worker)) = self.lanes[lane as usize].pop(&workers[lane as usize]) {
                 if let Some(place) = self.places.get_mut(&key).filter(|place| **place == Place::Waiting(lane)) {
                     *place = Place::Running { again: false, may_rest: true };
-                    self.busy[lane as usize] += 1;
                     self.running_since.insert(key.clone(), Instant::now());
-                    return Some(Turn { key, lane });
+                    return Some(Turn { key, lane, _worker });
                 }
             }
         }
@@ -261,12 +300,15 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_flood_of_creations_is_bounded_and_leaves_room_for_a_deletion() {
+    async fn a_flood_of_creations_is_bounded_and_leaves_room_for_a_deletion_and_for_other_namespaces() {
         let queue = open_queue();
         (0..1000).for_each(|number| queue.add(Key::new("new", &number.to_string())));
-        assert_eq!(std::iter::from_fn(|| queue.next().now_or_never()).count(), WORKERS_PER_LANE);
-        queue.add(Key::new("doomed", "a"));
-        assert_eq!(queue.next().await.key.namespace(), "doomed");
+        let hanging = Vec::from_iter(std::iter::from_fn(|| queue.next().now_or_never()));
+        assert_eq!(hanging.len(), WORKERS_FOR_A_NAMESPACE);
+        for namespace in ["doomed", "other"] {
+            queue.add(Key::new(namespace, "a"));
+            assert_eq!(queue.next().await.key.namespace(), namespace);
+        }
     }
 
     #[tokio::test(start_paused = true)]

@@ -9,9 +9,11 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{ApiError, Key, Object, Sender};
-use crate::api::Meta;
+use crate::api::{LeanMeta, Meta};
 
 const PAGE_SIZE: u32 = 250;
+/// A page that is larger, or too slow, is asked for again with fewer objects.
+const PAGE_BYTES: usize = 8 << 20;
 
 /// An object that does not fit our type for it.
 #[derive(Debug, thiserror::Error)]
@@ -40,13 +42,9 @@ struct Page<'a> {
 
 impl Sender {
     pub async fn get<K: Object>(&self, key: &Key) -> Result<Option<K>, ApiError> {
-        self.get_text::<K>(key).await?.map(|text| Ok(serde_json::from_str(&text)?)).transpose()
-    }
-
-    pub(super) async fn get_text<K: Meta>(&self, key: &Key) -> Result<Option<String>, ApiError> {
         match self.send(Method::GET, &path_of::<K>(key), None).await {
             Err(error) if error.is_not_found() => Ok(None),
-            reply => reply.map(Some),
+            reply => Ok(Some(serde_json::from_str(&reply?)?)),
         }
     }
 
@@ -57,34 +55,49 @@ impl Sender {
         params: ListParams,
         mut visit: impl FnMut(Result<K, Unreadable>),
     ) -> Result<(), ApiError> {
-        let visit_page = |_: &str, items: &[&RawValue]| {
-            for item in items {
-                match serde_json::from_str(item.get()) {
-                    Ok(object) => visit(Ok(object)),
-                    Err(error) => visit(Err(Unreadable::new(item, &error)?)),
-                }
+        let visit_item = |item: &RawValue| {
+            match serde_json::from_str(item.get()) {
+                Ok(object) => visit(Ok(object)),
+                Err(error) => visit(Err(Unreadable::new(item, &error)?)),
             }
             Ok(())
         };
-        self.list_pages(collection::<K>(namespace), params, visit_page).await.map(drop)
+        self.list_pages(collection::<K>(namespace), params, visit_item).await.map(drop)
     }
 
-    /// `visit` also gets the version of the list, which is returned at the end.
+    /// The cluster's present version.
+    pub(super) async fn version_of(&self, collection: String) -> Result<String, ApiError> {
+        self.list_pages(collection, ListParams::default().fields("metadata.name=-"), |_| Ok(())).await
+    }
+
+    /// Returns the version of the list.
     pub(super) async fn list_pages(
         &self,
         collection: String,
         params: ListParams,
-        mut visit: impl FnMut(&str, &[&RawValue]) -> Result<(), ApiError>,
+        mut visit: impl FnMut(&RawValue) -> Result<(), ApiError>,
     ) -> Result<String, ApiError> {
-        let (requests, mut params) = (Request::new(collection), params.limit(PAGE_SIZE));
+        let (requests, mut params, mut size) = (Request::new(collection), params, PAGE_SIZE);
         loop {
-            let reply = self.request(requests.list(&params).map_err(kube::Error::BuildRequest)?).await?;
+            params.limit = Some(size);
+            let request = requests.list(&params).map_err(kube::Error::BuildRequest)?;
+            let reply = match self.request_at_most(request, if size > 1 { PAGE_BYTES } else { usize::MAX }).await {
+                Ok(Some(reply)) => reply,
+                Ok(None) if size > 1 => {
+                    size = size.div_ceil(8);
+                    continue;
+                }
+                Ok(None) => return Err(ApiError::timed_out()),
+                Err(error) => return Err(error),
+            };
+            if reply.len() < PAGE_BYTES / 4 {
+                size = PAGE_SIZE.min(2 * size);
+            }
             let Page { metadata, items } = serde_json::from_str(&reply)?;
-            let version = metadata.resource_version.unwrap_or_default();
-            visit(&version, &items.unwrap_or_default())?;
+            items.unwrap_or_default().into_iter().try_for_each(&mut visit)?;
             params.continue_token = metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(version);
+                return Ok(metadata.resource_version.unwrap_or_default());
             }
         }
     }
@@ -93,6 +106,8 @@ impl Sender {
 pub(super) fn header(object: &RawValue) -> serde_json::Result<ObjectMeta> {
     #[derive(Deserialize)]
     struct Header {
+        // `managedFields` is as deep as the object, which may be too deep to read.
+        #[serde(with = "LeanMeta")]
         metadata: ObjectMeta,
     }
     serde_json::from_str::<Header>(object.get()).map(|header| header.metadata)

@@ -1,16 +1,19 @@
-//! Serves HTTP/1 and HTTP/2, with or without TLS, and lets requests finish at shutdown.
+//! Serves every port: HTTP/1 and HTTP/2, with or without TLS, within limits, and letting requests finish at shutdown.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+mod crowd;
+mod intake;
+
+use std::{convert::Infallible, str::FromStr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use axum::{Extension, Router};
+use axum::{Router, response::IntoResponse};
+use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
     server::{
         conn::auto::Builder,
         graceful::{GracefulShutdown, Watcher},
     },
-    service::TowerToHyperService,
 };
 use rustls::{
     ServerConfig,
@@ -25,10 +28,50 @@ use tokio::{
     time::{sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
+use tower::ServiceExt;
 use tracing::{debug, info};
+
+use self::{
+    crowd::{Activity, Crowd},
+    intake::Intake,
+};
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+const HEADER_BYTES: u32 = 32 << 10;
+const STREAMS: u32 = 256;
+
+/// What one port allows its clients.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// With one more, the connection that has been idle for longest is closed.
+    pub connections: usize,
+    /// A handler gets little more of a body than this, and must refuse it in its own terms.
+    pub body_bytes: usize,
+    /// How long a connection may wait with its next request.
+    pub idle: Duration,
+    /// The paths whose bodies are streams, which their handlers limit.
+    pub streams: &'static [&'static str],
+}
+
+impl Limits {
+    /// The wait is longer than Go's clients keep an idle connection, so that they never reuse one as we close it.
+    pub const API: Self = Self {
+        connections: 2048,
+        body_bytes: super::gateway::MAX_REQUEST_BYTES,
+        idle: Duration::from_secs(120),
+        streams: &[],
+    };
+    /// For health checks and metrics.
+    pub const PROBES: Self = Self { connections: 64, body_bytes: 0, ..Self::API };
+}
+
+pub struct Port {
+    pub listener: TcpListener,
+    pub tls: Option<Tls>,
+    pub router: Router,
+    pub limits: Limits,
+}
 
 /// `HOST:PORT`, or `:PORT` for every interface.
 #[derive(Clone, Debug)]
@@ -77,51 +120,84 @@ pub type Tls = watch::Receiver<Option<Arc<ServerConfig>>>;
 #[derive(Clone)]
 pub struct ClientCertificate(pub Option<Arc<CertificateDer<'static>>>);
 
-/// Serves until `shutdown`, and then until the requests under way are answered.
-pub async fn serve(listener: TcpListener, tls: Option<Tls>, router: Router, shutdown: impl Future<Output = ()>) {
-    let connections = GracefulShutdown::new();
-    let accept = async {
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    drop(tokio::spawn(greet(stream, tls.clone(), router.clone(), connections.watcher())))
-                }
-                // Out of file descriptors, most likely.
-                Err(_) => sleep(Duration::from_millis(50)).await,
-            }
-        }
-    };
-    tokio::select! {
-        () = accept => {}
-        () = shutdown => {}
-    }
-    drop(listener);
-    let _abandoned_if_slow = timeout(DRAIN_DEADLINE, connections.shutdown()).await;
-}
-
-async fn greet(stream: TcpStream, tls: Option<Tls>, router: Router, watcher: Watcher) {
-    let outcome = async {
-        stream.set_nodelay(true)?;
-        let Some(tls) = tls else { return converse(stream, ClientCertificate(None), router, watcher).await };
-        let settings = tls.borrow().clone().context("there is no certificate yet")?;
-        let stream = timeout(HANDSHAKE_DEADLINE, TlsAcceptor::from(settings).accept(stream)).await??;
-        let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
-        converse(stream, ClientCertificate(certificate.map(Arc::new)), router, watcher).await
-    };
-    if let Err(error) = outcome.await {
-        debug!(%error, "a connection ended badly");
-    }
-}
-
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    client: ClientCertificate,
+/// What the connections of one port share.
+struct Door {
+    tls: Option<Tls>,
     router: Router,
-    watcher: Watcher,
-) -> anyhow::Result<()> {
-    let mut builder = Builder::new(TokioExecutor::new());
-    // Longer than Go's clients keep an idle connection, so that they never reuse one as we close it.
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(120));
-    let service = TowerToHyperService::new(tower::Layer::layer(&Extension(client), router));
-    watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await.map_err(|error| anyhow::anyhow!(error))
+    intake: Intake,
+    idle: Duration,
+}
+
+impl Port {
+    /// Serves until `shutdown`, and then until the requests under way are answered.
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) {
+        let Self { listener, tls, router, limits } = self;
+        let door = Arc::new(Door { tls, router, intake: Intake::new(limits), idle: limits.idle });
+        let (connections, mut crowd) = (GracefulShutdown::new(), Crowd::new(limits.connections));
+        let accept = async {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => {
+                        crowd.admit(|activity| door.clone().greet(stream, activity, connections.watcher()))
+                    }
+                    // Out of file descriptors, most likely.
+                    Err(_) => sleep(Duration::from_millis(50)).await,
+                }
+            }
+        };
+        tokio::select! {
+            () = accept => {}
+            () = shutdown => {}
+        }
+        drop(listener);
+        let _abandoned_if_slow = timeout(DRAIN_DEADLINE, connections.shutdown()).await;
+    }
+}
+
+impl Door {
+    async fn greet(self: Arc<Self>, stream: TcpStream, activity: Activity, watcher: Watcher) {
+        let outcome = async {
+            stream.set_nodelay(true)?;
+            let peer: Arc<str> = stream.peer_addr()?.ip().to_string().into();
+            let Some(tls) = &self.tls else {
+                timeout(self.idle, stream.readable()).await??;
+                return self.converse(stream, peer, ClientCertificate(None), activity, watcher).await;
+            };
+            let settings = tls.borrow().clone().context("there is no certificate yet")?;
+            let stream = timeout(HANDSHAKE_DEADLINE, Box::pin(TlsAcceptor::from(settings).accept(stream))).await??;
+            let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
+            Box::pin(self.converse(stream, peer, ClientCertificate(certificate.map(Arc::new)), activity, watcher)).await
+        };
+        if let Err(error) = outcome.await {
+            debug!(%error, "a connection ended badly");
+        }
+    }
+
+    async fn converse(
+        self: &Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        peer: Arc<str>,
+        client: ClientCertificate,
+        activity: Activity,
+        watcher: Watcher,
+    ) -> anyhow::Result<()> {
+        let mut builder = Builder::new(TokioExecutor::new());
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(self.idle).max_buf_size(HEADER_BYTES as usize);
+        builder.http2().max_header_list_size(HEADER_BYTES).max_concurrent_streams(STREAMS);
+        let door = self.clone();
+        let service = service_fn(move |mut request: http::Request<Incoming>| {
+            request.extensions_mut().insert(client.clone());
+            let (door, peer, activity) = (door.clone(), peer.clone(), activity.clone());
+            async move {
+                let (request, _room) = match door.intake.receive(request, &peer).await {
+                    Ok(received) => received,
+                    Err(refusal) => return Ok::<_, Infallible>(refusal.into_response()),
+                };
+                let _busy = activity.begin();
+                door.router.clone().oneshot(request).await
+            }
+        });
+        let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), service);
+        watcher.watch(connection).await.map_err(|error| anyhow::anyhow!(error))
+    }
 }

@@ -1,10 +1,12 @@
 //! Reads of one kind from the cache, and writes that show in the cache as soon as they are answered.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use http::Method;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
-use kube::core::Status;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tracing::info;
@@ -22,22 +24,46 @@ use crate::api::{Meta, remove_nulls};
 pub trait Object: Meta + DeserializeOwned + Clone + Send + Sync + 'static {}
 impl<K: Meta + DeserializeOwned + Clone + Send + Sync + 'static> Object for K {}
 
+type Complete<K> = Box<dyn Fn(&mut Arc<K>) + Send + Sync>;
+
 pub struct Store<K> {
     pub(super) cache: Arc<Cache<K>>,
     pub(super) feed: Arc<Feed>,
     trim: fn(&mut K),
+    complete: Arc<OnceLock<Complete<K>>>,
     sender: Sender,
 }
 
 impl<K> Clone for Store<K> {
     fn clone(&self) -> Self {
-        Self { cache: self.cache.clone(), feed: self.feed.clone(), trim: self.trim, sender: self.sender.clone() }
+        let (cache, feed, complete) = (self.cache.clone(), self.feed.clone(), self.complete.clone());
+        Self { cache, feed, trim: self.trim, complete, sender: self.sender.clone() }
     }
 }
 
 impl<K: Object> Store<K> {
     pub(super) fn new(sender: Sender, watch: Watch, scopes: Vec<String>, trim: fn(&mut K)) -> Self {
-        Self { cache: Arc::new(Cache::new()), feed: Arc::new(Feed::new::<K>(watch, scopes)), trim, sender }
+        let (cache, feed) = (Arc::new(Cache::new()), Arc::new(Feed::new::<K>(watch, scopes)));
+        Self { cache, feed, trim, complete: Arc::default(), sender }
+    }
+
+    /// From now on, `complete` adds to each copy what other stores know of it. Call [`Self::refresh`] when that changes.
+    pub fn complete_with(&self, complete: impl Fn(&mut Arc<K>) + Send + Sync + 'static) {
+        assert!(self.complete.set(Box::new(complete)).is_ok(), "a store is completed in one way");
+    }
+
+    pub fn complete(&self, object: &mut Arc<K>) {
+        self.complete.get().inspect(|complete| complete(object));
+    }
+
+    /// Listeners hear of it as of any other change.
+    pub fn refresh(&self, key: &Key) {
+        self.cache.revise(key, |object| self.complete(object));
+    }
+
+    /// Whether the object exists, but is left out of the cache.
+    pub fn is_unreadable(&self, key: &Key) -> bool {
+        self.feed.unreadable.lock().contains(key)
     }
 
     pub fn get(&self, key: &Key) -> Option<Arc<K>> {
@@ -87,7 +113,9 @@ impl<K: Object> Store<K> {
         }
         (self.trim)(&mut object);
         // A copy has none of the spare capacity that parsing leaves in each list.
-        Ok(Arc::new(object.clone()))
+        let mut object = Arc::new(object.clone());
+        self.complete(&mut object);
+        Ok(object)
     }
 
     fn record(&self, reply: &str) -> Result<Arc<K>, ApiError> {
@@ -103,11 +131,13 @@ impl<K: Object> Store<K> {
     /// Reads the object from the API server, whether or not the watch covers it, and corrects the cache.
     pub async fn read_live(&self, key: &Key) -> Result<Option<Arc<K>>, ApiError> {
         let cached = self.get(key);
-        let Some(reply) = self.sender.get_text::<K>(key).await? else {
-            cached.inspect(|cached| self.cache.replied_gone(cached));
-            return Ok(None);
-        };
-        self.record(&reply).map(Some)
+        match self.sender.send(Method::GET, &path_of::<K>(key), None).await.map_err(ApiError::unless_stray) {
+            Err(error) if error.is_not_found() => {
+                cached.inspect(|cached| self.cache.replied_gone(cached));
+                Ok(None)
+            }
+            reply => self.record(&reply?).map(Some),
+        }
     }
 
     /// Creates an object, which must have a name and namespace. If the reply is lost it reads until it knows what
@@ -132,6 +162,8 @@ impl<K: Object> Store<K> {
         loop {
             backoff.wait().await;
             match self.read_live(key).await {
+                // With its CRD gone, a kind's every 404 is a stray one.
+                Err(_) if !self.is_served() => return Ok(None),
                 Err(error) if matches!(error, ApiError::Unknown(_)) || error.code() == Some(429) => {}
                 known => return known,
             }
@@ -156,15 +188,14 @@ impl<K: Object> Store<K> {
         let version = |object: &K| parse_version(object.meta().resource_version.as_deref());
         if self.get(&key).is_some_and(|cached| version(&cached) > version(seen)) {
             // The API server would only say the same.
-            return Err(ApiError::Refused(
-                Status::failure("the object has changed", "Conflict").with_code(409).boxed(),
-            ));
+            return Err(ApiError::refusal(409, "Conflict", "the object has changed"));
         }
         changes["metadata"]["resourceVersion"] = json!(seen.meta().resource_version);
         if seen.meta().managed_fields.is_some() {
             changes["metadata"]["managedFields"] = json!([{}]);
         }
         let reply = self.sender.send(Method::PATCH, &(path_of::<K>(&key) + subresource), Some(&changes)).await;
+        let reply = reply.map_err(ApiError::unless_stray);
         if reply.as_ref().is_err_and(ApiError::is_not_found) && subresource.is_empty() {
             self.cache.replied_gone(seen);
         }
@@ -187,7 +218,12 @@ impl<K: Object> Store<K> {
         if self.skips("delete", &key, &json!({})) {
             return Ok(());
         }
-        match self.sender.send(Method::DELETE, &path_of::<K>(&key), Some(&options)).await {
+        match self
+            .sender
+            .send(Method::DELETE, &path_of::<K>(&key), Some(&options))
+            .await
+            .map_err(ApiError::unless_stray)
+        {
             // The reply is a Status, or the object's last form, unless something holds the object.
             Ok(reply) if self.parse(&reply).is_ok_and(|left| lingers(&*left)) => drop(self.record(&reply)?),
             Err(error) if !error.is_not_found() => return Err(error),

@@ -3,10 +3,10 @@
 //! kube-runtime's watcher hides the version of a list, without which a relist cannot tell an object that vanished
 //! from one that we have just created, and one unreadable object would stop its list for ever.
 
-use std::{collections::HashSet, pin::pin, time::Duration};
+use std::{collections::HashSet, fmt::Debug, pin::pin, sync::Arc, time::Duration};
 
 use anyhow::bail;
-use futures::{AsyncBufReadExt, StreamExt};
+use futures::{AsyncBufReadExt, Stream, StreamExt, stream};
 use k8s_openapi::{
     api::core::v1::ObjectReference, apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
@@ -15,9 +15,12 @@ use kube::{
     api::{ListParams, WatchParams},
     core::{ObjectMeta, PartialObjectMeta, Request},
 };
-use kube_runtime::{WatchStreamExt, watcher::watch_object};
+use kube_runtime::{
+    WatchStreamExt,
+    watcher::{self, watch_object},
+};
 use parking_lot::Mutex;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 use tokio::{
     sync::watch,
@@ -89,6 +92,8 @@ pub(super) struct Feed {
     pub scopes: Vec<String>,
     pub freshness: watch::Sender<Vec<Freshness>>,
     pub on_availability: Mutex<Vec<Box<dyn Fn() + Send>>>,
+    /// The objects that exist, but are left out of the cache.
+    pub unreadable: Mutex<HashSet<Key>>,
     wanted_since: watch::Sender<Option<Instant>>,
 }
 
@@ -103,6 +108,7 @@ impl Feed {
             scopes,
             freshness,
             on_availability: Mutex::default(),
+            unreadable: Mutex::default(),
             wanted_since: watch::Sender::new(None),
         }
     }
@@ -120,6 +126,23 @@ impl Feed {
         // This fails only when the sender is dropped, and we hold it.
         let _ = self.freshness.subscribe().wait_for(|scopes| scopes.iter().copied().all(&is_done)).await;
     }
+}
+
+/// Each version of one object. After a break it reads the object afresh, as the cluster may have been restored since.
+pub fn follow_object<K>(api: Api<K>, name: &str) -> impl Stream<Item = watcher::Result<Option<K>>> + Send + use<K>
+where
+    K: kube::Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    let name = name.to_owned();
+    let until_broken = move || {
+        stream::unfold(Some(watch_object(api.clone(), &name).boxed()), async |versions| {
+            let mut versions = versions?;
+            let version = versions.next().await?;
+            let rest = version.is_ok().then_some(versions);
+            Some((version, rest))
+        })
+    };
+    stream::repeat_with(until_broken).flatten()
 }
 
 #[derive(Deserialize)]
@@ -171,7 +194,7 @@ impl<K: Object> Watcher<K> {
                     }
                 }
                 Err(error) if error.is_not_found() && feed.watch.need == Need::Optional => {
-                    self.store.cache.end_list(self.scope(), u64::MAX, &HashSet::new());
+                    self.store.cache.end_list(self.store.cache.begin_list(), self.scope(), u64::MAX);
                     self.set_freshness(Freshness::NotServed);
                     self.wait_for_definition(&resource).await;
                 }
@@ -194,7 +217,7 @@ impl<K: Object> Watcher<K> {
 
     async fn wait_for_definition(&self, name: &str) {
         let definitions = Api::<PartialObjectMeta<CustomResourceDefinition>>::all(self.sender.client().clone());
-        let mut sightings = pin!(watch_object(definitions, name).default_backoff());
+        let mut sightings = pin!(follow_object(definitions, name).default_backoff());
         while !matches!(sightings.next().await, Some(Ok(Some(_))) | None) {}
     }
 
@@ -202,19 +225,24 @@ impl<K: Object> Watcher<K> {
     async fn list(&self) -> Result<String, ApiError> {
         let (cache, scope) = (&self.store.cache, self.scope());
         let label_selector = self.store.feed.watch.label.clone();
-        let (params, mut listed) = (ListParams { label_selector, ..Default::default() }, HashSet::new());
-        let visit_page = |version: &str, items: &[&RawValue]| {
-            if listed.is_empty() {
-                cache.begin_list(scope, parse_version(Some(version)));
+        let (params, mut listing) = (ListParams { label_selector, ..Default::default() }, cache.begin_list());
+        let mut unreadable = HashSet::new();
+        let visit = |item: &RawValue| {
+            match self.read(item)? {
+                Ok(object) => cache.listed(&mut listing, object),
+                Err(metadata) => drop(unreadable.insert(Key::of_metadata(&metadata))),
             }
-            items.iter().try_for_each(|item| self.show(item).map(|(key, _)| listed.extend([key])))
+            Ok(())
         };
-        let version = self.sender.list_pages(collection::<K>(scope), params, visit_page).await?;
-        cache.end_list(scope, parse_version(Some(&version)), &listed);
+        let version = self.sender.list_pages(collection::<K>(scope), params, visit).await?;
+        let is_elsewhere = |key: &Key| !scope.is_empty() && key.namespace() != scope;
+        self.store.feed.unreadable.lock().retain(|key| is_elsewhere(key) || unreadable.contains(key));
+        cache.end_list(listing, scope, parse_version(Some(&version)));
         Ok(version)
     }
 
-    /// Watches, and resumes after any break, until only a new list will do.
+    /// Watches, and resumes, until only a new list will do. After a restore from a backup, a watch from our version
+    /// would be accepted and stay silent. So it is never resumed across an outage, or once the cluster is behind it.
     async fn follow(&self, mut version: String, backoff: &mut Backoff) {
         loop {
             let began = Instant::now();
@@ -222,14 +250,14 @@ impl<K: Object> Watcher<K> {
             if began.elapsed() > Duration::from_secs(5) {
                 backoff.reset();
             }
-            if let Err(error) = outcome {
-                debug!(%error, "the watch on {} broke", self.store.feed.resource());
-                // A version that is too large is one from before a restore.
-                if matches!(error.code(), Some(404 | 410)) || error.to_string().contains("Too large resource version") {
-                    return;
-                }
+            if let Err(error) = outcome.or_else(|error| if error.code() == Some(429) { Ok(()) } else { Err(error) }) {
+                return debug!(%error, "the watch on {} broke", self.store.feed.resource());
             }
             backoff.wait().await;
+            let present = self.sender.version_of(collection::<K>(self.scope())).await;
+            if !present.is_ok_and(|present| parse_version(Some(&present)) >= parse_version(Some(&version))) {
+                return;
+            }
         }
     }
 
@@ -244,39 +272,46 @@ impl<K: Object> Watcher<K> {
             *version = match kind {
                 "ERROR" => return Err(kube::Error::Api(serde_json::from_str(object.get())?).into()),
                 "BOOKMARK" => header(object)?.resource_version.unwrap_or_default(),
-                "DELETED" => self.hide(&header(object)?).1,
-                _ => self.show(object)?.1,
+                "DELETED" => {
+                    let metadata = header(object)?;
+                    self.store.feed.unreadable.lock().remove(&Key::of_metadata(&metadata));
+                    self.hide(metadata)
+                }
+                _ => self.read(object)?.map_or_else(|metadata| self.hide(metadata), |object| self.show(object)),
             };
             self.store.cache.advance(self.scope(), parse_version(Some(version)));
         }
         Ok(())
     }
 
-    /// Caches an object, and returns its key and version. One that we cannot read is left out, with a Warning.
-    fn show(&self, text: &RawValue) -> Result<(Key, String), ApiError> {
-        match self.store.parse(text.get()) {
+    /// Of an object that we cannot read there is only its metadata, and a Warning.
+    fn read(&self, text: &RawValue) -> Result<Result<Arc<K>, ObjectMeta>, ApiError> {
+        let unreadable = match self.store.parse(text.get()) {
             Ok(object) => {
-                let seen = (Key::of(&*object), object.meta().resource_version.clone().unwrap_or_default());
-                self.store.cache.watched(object);
-                Ok(seen)
+                self.store.feed.unreadable.lock().remove(&Key::of(&*object));
+                return Ok(Ok(object));
             }
-            Err(error) => {
-                let unreadable = Unreadable::new(text, &error)?;
-                let (seen, message) = (self.hide(&unreadable.metadata), unreadable.to_string());
-                let (api_version, kind) = (Some(K::api_version(&()).into()), Some(K::kind(&()).into()));
-                let ObjectMeta { name, namespace, uid, .. } = unreadable.metadata;
-                let about = ObjectReference { api_version, kind, name, namespace, uid, ..Default::default() };
-                self.events.warn(about, "Unreadable", message);
-                Ok(seen)
-            }
-        }
+            Err(error) => Unreadable::new(text, &error)?,
+        };
+        self.store.feed.unreadable.lock().insert(Key::of_metadata(&unreadable.metadata));
+        let (api_version, kind) = (Some(K::api_version(&()).into()), Some(K::kind(&()).into()));
+        let ObjectMeta { name, namespace, uid, .. } = unreadable.metadata.clone();
+        let about = ObjectReference { api_version, kind, name, namespace, uid, ..Default::default() };
+        self.events.warn(about, "Unreadable", unreadable.to_string());
+        Ok(Err(unreadable.metadata))
     }
 
-    fn hide(&self, metadata: &ObjectMeta) -> (Key, String) {
-        let text = |field: &Option<String>| field.clone().unwrap_or_default();
-        let (key, version) =
-            (Key::new(&text(&metadata.namespace), &text(&metadata.name)), text(&metadata.resource_version));
-        self.store.cache.watched_deletion(&key, parse_version(Some(&version)));
-        (key, version)
+    /// Returns its version, as does `hide`.
+    fn show(&self, object: Arc<K>) -> String {
+        let version = object.meta().resource_version.clone().unwrap_or_default();
+        self.store.cache.watched(object);
+        version
+    }
+
+    fn hide(&self, metadata: ObjectMeta) -> String {
+        self.store
+            .cache
+            .watched_deletion(&Key::of_metadata(&metadata), parse_version(metadata.resource_version.as_deref()));
+        metadata.resource_version.unwrap_or_default()
     }
 }

@@ -47,10 +47,6 @@ impl Tally {
     }
 }
 
-/// In a Fleet's memory once this leader has resumed its tally.
-#[derive(Clone)]
-struct Resumed;
-
 pub struct Tallies(Arc<Mutex<HashMap<Key, Tally>>>);
 
 impl Tallies {
@@ -76,7 +72,7 @@ impl Tallies {
     /// `servers` is called under the lock, so that no allocation falls between it and the watch.
     pub fn of(&self, pass: &mut Pass<Fleet>, servers: impl FnOnce() -> Vec<Arc<GameServer>>) -> Tally {
         let (key, mut tallies) = (Key::of(&**pass), self.0.lock());
-        if pass.memory.insert(Resumed).is_none() {
+        if !std::mem::replace(&mut pass.memory.has_resumed_tally, true) {
             tallies.remove(&key);
         }
         *tallies.entry(key).or_insert_with(|| Tally::resume(&pass.status, servers().iter().map(|server| &**server)))

@@ -97,6 +97,10 @@ fn default_pull_policy(container: &Map<String, Value>) -> &'static str {
     if tag == Some("latest") || tag.or(digest).is_none() { "Always" } else { "IfNotPresent" }
 }
 
+pub fn digest(template: &GameServerTemplate) -> String {
+    crate::api::names::digest(&canonical(template).to_string(), 12)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use async_trait::async_trait;
@@ -9,20 +9,17 @@ use serde_json::{Value, json};
 use super::{
     Fleets, Generation, Survey, meaning,
     rollout::{Rollout, Standing},
+    trial::Outcome,
 };
 use crate::{
     api::{Fleet, GameServer, GameServerSet, GameServerSetSpec, Meta, keys, names},
-    engine::{ApiError, Key, Pass, Reconciler, patch},
+    engine::{ApiError, Key, Pass, Phase, Reconciler, patch},
     gameserverset::Role,
 };
 
 /// The failures of a set that fewer old servers may cure: a full cluster, a quota, no free port.
 const LACK_OF_ROOM: [&str; 3] = ["Unschedulable", "ServerError", "FailedCreate"];
 const SUFFIX_LENGTH: usize = 5;
-
-/// A finding: why the Fleet cannot be acted on, as a condition's reason and message.
-#[derive(Clone)]
-pub struct Obstacle(pub &'static str, pub String);
 
 /// Creates, resizes and deletes the Fleet's sets.
 pub struct Resize(pub Arc<Fleets>);
@@ -35,6 +32,10 @@ impl Generation {
 
 #[async_trait]
 impl Reconciler<Fleet> for Resize {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<Fleet>) -> bool {
         !pass.is_terminating()
     }
@@ -43,18 +44,39 @@ impl Reconciler<Fleet> for Resize {
         let problems = pass.validate();
         if !problems.is_empty() {
             pass.warn("Invalid", problems.to_string());
-            pass.findings.insert(Obstacle("Invalid", problems.to_string()));
+            pass.findings.obstacle = Some(("Invalid", problems.to_string()));
             return Ok(());
         }
         let Survey { active, old } = self.0.survey(pass);
-        let standings: Vec<_> = old.iter().map(Generation::standing).collect();
+        let min_ready = pass.min_ready().unwrap_or_default();
+        let judge = |generation: &Generation| {
+            let outcome = self.0.trials.outcome(&generation.set, min_ready);
+            (Standing { is_proven: outcome == Outcome::Passed, ..generation.standing() }, outcome)
+        };
+        let standings: Vec<_> = old.iter().map(|generation| judge(generation).0).collect();
+        // With no old set, the answer is `replicas` however the servers stand.
+        let (standing, trial) = active.as_ref().filter(|_| !old.is_empty()).map(judge).unzip();
         let failure = active.as_ref().and_then(|active| active.set.status.summary.failure());
+        let is_stalled = !standings.iter().all(Standing::is_retired)
+            && match &trial {
+                None | Some(Outcome::Passed) => false,
+                Some(Outcome::Failing(..)) => true,
+                Some(Outcome::Open(Some(_))) => failure.is_some(),
+                Some(Outcome::Open(None)) => {
+                    pass.has_lasted("no new server in service", min_ready) || failure.is_some()
+                }
+            };
+        if let Some(Outcome::Open(Some(left)) | Outcome::Failing(_, left)) = trial {
+            pass.wake_in(left);
+        }
+        pass.findings.trial = trial;
+        let size: i32 = active.iter().chain(&old).map(|generation| generation.set.spec.replicas).sum();
         let rollout = Rollout {
-            replicas: pass.spec.replicas,
+            replicas: self.replicas(pass, size),
             bounds: pass.spec.strategy.bounds(),
-            // With no old set, the answer is `replicas` however the servers stand.
-            active: active.as_ref().filter(|_| !old.is_empty()).map(Generation::standing).unwrap_or_default(),
+            active: standing.unwrap_or_default(),
             lacks_room: failure.is_some_and(|(reason, _)| LACK_OF_ROOM.contains(&reason)),
+            is_stalled,
             old: &standings,
         };
         let sizes = rollout.step();
@@ -78,6 +100,15 @@ impl Reconciler<Fleet> for Resize {
 }
 
 impl Resize {
+    /// Applying the manifest again sets `replicas` back. The Fleet does not shrink for that, as its autoscaler will undo it.
+    fn replicas(&self, pass: &mut Pass<Fleet>, size: i32) -> i32 {
+        let written = pass.spec.replicas;
+        let demand = (written < size).then(|| self.0.demand(pass)).flatten();
+        let Some(demand) = demand.filter(|demand| demand.replicas > written) else { return written };
+        pass.wake_in(Duration::from_secs(1));
+        demand.replicas.min(size)
+    }
+
     /// A server that cannot be read is in no cache, but it may hold a match, and it would go with its set.
     async fn owns_uncached_server(&self, set: &GameServerSet) -> Result<bool, ApiError> {
         let (members, mut owns_one) = (ListParams::default().labels(&format!("{}={}", keys::SET, set.name())), false);
@@ -124,6 +155,7 @@ impl Resize {
         set.metadata.owner_references = Some(vec![fleet.as_owner()]);
         set.set_label(keys::FLEET, fleet.name());
         set.set_annotation(keys::ROLLOUT, role.annotation());
+        set.set_annotation(keys::MADE_FOR, &*meaning::digest(&fleet.spec.template));
         let mut body = json!({"metadata": set.metadata, "spec": set.spec});
         body["spec"]["template"] = template;
 
@@ -132,10 +164,10 @@ impl Resize {
             Err(error) if error.is_already_exists() => {
                 // Once it is in the cache, it is either the active set or a name to pass over.
                 sets.read_live(&Key::of(&set)).await?;
-                pass.wake_in(std::time::Duration::ZERO);
+                pass.wake_in(Duration::ZERO);
             }
             Err(error) => {
-                pass.findings.insert(Obstacle("FailedCreate", format!("cannot create a GameServerSet: {error}")));
+                pass.findings.obstacle = Some(("FailedCreate", format!("cannot create a GameServerSet: {error}")));
                 return Err(error).context("cannot create a GameServerSet");
             }
         }

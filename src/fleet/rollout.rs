@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use crate::api::{Amount, GameServer, State};
+use crate::api::{Amount, GameServer};
 
 /// A set as the rollout sees it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -18,7 +18,9 @@ pub struct Standing {
     pub pinned: i32,
     /// Ready for an allocation.
     pub available: i32,
-    /// Whether any server shows that the template works.
+    /// Whether any server is in service.
+    pub works: bool,
+    /// Whether one has stayed so for long enough, and few have failed.
     pub is_proven: bool,
 }
 
@@ -26,11 +28,10 @@ impl Standing {
     pub fn of(size: i32, servers: &[Arc<GameServer>]) -> Self {
         let mut standing = Self { size, ..Default::default() };
         for server in servers {
-            let is_available = server.state() == State::Ready && server.is_allocatable();
             standing.present += 1;
             standing.pinned += i32::from(server.is_pinned());
-            standing.available += i32::from(is_available);
-            standing.is_proven |= is_available || (server.state().is_taken() && server.is_reachable());
+            standing.available += i32::from(server.is_free());
+            standing.works |= server.availability().is_in_service();
         }
         standing
     }
@@ -53,6 +54,8 @@ pub struct Rollout<'a> {
     pub active: Standing,
     /// Whether new servers may be waiting for the room that old ones take up.
     pub lacks_room: bool,
+    /// Whether the new template fails, or is overdue in proving itself.
+    pub is_stalled: bool,
     /// Newest first.
     pub old: &'a [Standing],
 }
@@ -67,7 +70,8 @@ impl Rollout<'_> {
     pub fn step(&self) -> Sizes {
         let goal = (self.replicas - self.old.iter().map(|set| set.pinned).sum::<i32>()).max(0);
         let active = Standing { size: self.active.size.min(goal), ..self.active };
-        let old = self.shrink_old(self.least_available(goal) - active.available.min(active.places()));
+        let dependable = if active.is_proven { active.available.min(active.places()) } else { 0 };
+        let old = self.size_old(self.least_available(goal) - dependable);
 
         let room_beside = |held: fn(&Standing) -> i32| {
             let taken: i32 = self.old.iter().zip(&old).map(|(set, size)| held(set).max(*size)).sum();
@@ -103,22 +107,33 @@ impl Rollout<'_> {
     }
 
     /// The old sets keep `needed` places between them: those with an available server, then those that may get one.
-    fn shrink_old(&self, mut needed: i32) -> Vec<i32> {
+    fn size_old(&self, mut needed: i32) -> Vec<i32> {
         let mut take = |places: i32| {
             let taken = places.min(needed).max(0);
             needed -= taken;
             taken
         };
         let mut kept: Vec<_> = self.old.iter().map(|set| take(set.available.min(set.places()))).collect();
-        for proven in [true, false] {
-            for (set, kept) in self.old.iter().zip(&mut kept).filter(|(set, _)| set.is_proven == proven) {
-                *kept += take(set.places() - *kept);
-            }
+        let last_good =
+            (0..self.old.len()).rev().max_by_key(|index| (self.old[*index].is_proven, self.old[*index].works));
+        let last_good =
+            last_good.filter(|index| self.is_stalled && (self.old[*index].is_proven || self.old[*index].works));
+        for (set, kept) in self.old.iter().zip(&mut kept).filter(|(set, _)| set.works) {
+            *kept += take(set.places() - *kept);
+        }
+        // It meets the demand that the new template cannot.
+        let added = last_good.map_or(0, |_| take(i32::MAX));
+        // A release that mends a broken one need not wait to take its places.
+        for (set, kept) in self.old.iter().zip(&mut kept).filter(|(set, _)| !set.works && !self.active.works) {
+            *kept += take(set.places() - *kept);
         }
         // While servers are short, an old set refills the places of its matches as they end.
-        let size =
-            |(set, kept): (&Standing, i32)| if kept > 0 || needed > 0 { set.size.min(set.pinned + kept) } else { 0 };
-        self.old.iter().zip(kept).map(size).collect()
+        let size = |(index, (set, kept)): (usize, (&Standing, i32))| match last_good {
+            Some(good) if good == index && added > 0 => set.pinned + kept + added,
+            _ if kept > 0 || needed > 0 => set.size.min(set.pinned + kept),
+            _ => 0,
+        };
+        self.old.iter().zip(kept).enumerate().map(size).collect()
     }
 }
 

@@ -1,14 +1,19 @@
 //! Where players find the server, and the two states that wait for that: Scheduled and Ready.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
     api::{self, GameServer, Meta, Node, POD_IP, Pod, State, StatusPort, keys},
-    engine::{Key, Pass, Reconciler},
+    engine::{Key, Pass, Phase, Reconciler},
 };
+
+/// A node's addresses can be wrong for a moment, as when its kubelet or its cloud's controller restarts.
+const MOVE_CONFIRMED: Duration = Duration::from_secs(60);
+/// The kubelet reports an exit a moment after it has restarted the game.
+const STATUS_LAG: Duration = Duration::from_secs(1);
 
 pub struct Address(pub Arc<Lifecycle>);
 
@@ -25,45 +30,29 @@ impl Address {
 
 #[async_trait]
 impl Reconciler<GameServer> for Address {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         needs_pod(pass) && self.unrecorded_node(pass).is_some()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
         let Some(node) = self.unrecorded_node(pass) else { return Ok(()) };
-        if !pass.state().is_before_ready() && !pass.status.address.is_empty() {
+        let has_moved = !pass.state().is_before_ready() && !pass.status.address.is_empty();
+        if has_moved && !pass.has_lasted("a lost address", MOVE_CONFIRMED) {
+            return Ok(());
+        }
+        // A route does not go by the node's address, and nobody has been sent to an idle server.
+        if has_moved && pass.state().is_taken() && !pass.wants_route() {
             let why = format!("the server is no longer at {}, where players were sent", pass.status.address);
             fail(pass, State::Unhealthy, &why);
             return Ok(());
         }
         let server = pass.edit();
-        server.status.state = server.state().max(State::Scheduled);
+        server.enter(server.state().max(State::Scheduled));
         record(server, &node);
-        Ok(())
-    }
-}
-
-/// Fails an idle server whose node is gone, as Kubernetes leaves its pod for a minute in which it could be allocated.
-/// A match is left alone: the machine may still run, and register again.
-pub struct LostNode(pub Arc<Lifecycle>);
-
-#[async_trait]
-impl Reconciler<GameServer> for LostNode {
-    fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        let node = &pass.status.node_name;
-        needs_pod(pass)
-            && pass.state() == State::Ready
-            && !pass.is_pinned()
-            && !node.is_empty()
-            && self.0.nodes.get(&Key::new("", node)).is_none()
-            && self.0.pods.of(pass).is_some_and(|pod| pod.spec.node_name == *node)
-    }
-
-    async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        // A new leader's cache may only be behind.
-        if self.0.nodes.read_live(&Key::new("", &pass.status.node_name)).await?.is_none() {
-            fail(pass, State::Unhealthy, "the node was deleted");
-        }
         Ok(())
     }
 }
@@ -90,16 +79,29 @@ pub fn status_ports(server: &GameServer) -> Vec<StatusPort> {
 }
 
 /// Answers RequestReady, once the server has its addresses.
-pub struct ConfirmReady;
+pub struct ConfirmReady(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for ConfirmReady {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         pass.is_live() && pass.state() == State::RequestReady && pass.may_become_ready()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        pass.edit().status.state = State::Ready;
+        // From here on an exit ends the server, so every earlier one must have been counted.
+        if pass.spec.restarts_after(1) && needs_pod(pass) {
+            let runs = |pod: Arc<Pod>| {
+                pod.container_status(&pass.spec.container).is_some_and(|game| game.state.running.is_some())
+            };
+            if !self.0.pods.of(pass).is_some_and(runs) || !pass.has_lasted("a running game", STATUS_LAG) {
+                return Ok(());
+            }
+        }
+        pass.edit().enter(State::Ready);
         pass.edit().set_annotation(keys::PROBLEM, None);
         Ok(())
     }

@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 pub(super) use follow::FollowPod;
+pub(super) use mirror::ports_of;
 use serde_json::json;
 pub(super) use workload::StatefulSet;
 
 use super::Lifecycle;
 use crate::{
     api::{GameServer, Meta, OpsState, Pod, State, keys, names, parse_bool},
-    engine::{Cluster, Controller, Key, Lane, Pass, Queue, Reconciler},
+    engine::{Cluster, Controller, Key, Lane, Pass, Phase, Queue, Reconciler, Subject},
 };
 
 impl Lifecycle {
@@ -30,10 +31,19 @@ fn asks_for_adoption(label: Option<&str>) -> bool {
     label.is_some_and(|value| parse_bool(value) == Ok(true))
 }
 
+impl Subject for Pod {
+    type Findings = ();
+    type Memory = ();
+}
+
 struct Adopt(Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<Pod> for Adopt {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<Pod>) -> bool {
         let has_server = self.0.servers.get(&Key::of(&**pass)).is_some_and(|server| server.is_adopted());
         !has_server && !pass.is_terminating() && !pass.has_ended()
@@ -49,7 +59,7 @@ impl Reconciler<Pod> for Adopt {
                 let mut server = GameServer::default();
                 (server.metadata.name, server.metadata.namespace) =
                     (Some(pass.name().into()), Some(pass.namespace().into()));
-                server.status.state = State::Starting;
+                server.enter(State::Starting);
                 mirror::describe(&mut server, pass);
                 return Ok(self.0.servers.create(json!(server)).await.map(drop)?);
             }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::Lifecycle;
 use crate::{
     api::{GameServer, Meta, State, keys},
-    engine::{Pass, Reconciler},
+    engine::{Pass, Phase, Reconciler},
 };
 
 /// Deletes a server that has shut down; deletes a deleted server's pod; and lets the server go after its pod.
@@ -13,6 +13,10 @@ pub struct Deletion(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for Deletion {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         if pass.is_terminating() { pass.has_finalizer() } else { pass.stored().state() == State::Shutdown }
     }

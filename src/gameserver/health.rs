@@ -6,13 +6,15 @@ use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
-    api::{GameServer, Meta, OpsState, Pod, State, keys},
-    engine::{Key, Pass, Reconciler},
+    api::{GameServer, Meta, OpsState, Pod, SidecarExit, State, keys},
+    engine::{Key, Pass, Phase, Reconciler},
 };
 
 #[derive(Debug, PartialEq)]
 enum Ending {
     Finished,
+    /// The sidecar could only say so by exiting.
+    Unreported,
     Failed(String),
 }
 
@@ -20,8 +22,13 @@ pub struct Health(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for Health {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        needs_pod(pass) && ending(pass, self.0.pods.of(pass).as_deref()).is_some()
+        let pod = self.0.pods.of(pass);
+        needs_pod(pass) && (ending(pass, pod.as_deref()).is_some() || new_early_exits(pass, pod.as_deref()).is_some())
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
@@ -38,9 +45,16 @@ impl Reconciler<GameServer> for Health {
             Some(Ending::Finished) if pass.ops_state() == OpsState::Maintaining => {
                 fail(pass, State::Unhealthy, "the game exited")
             }
-            Some(Ending::Finished) => pass.edit().status.state = State::Shutdown,
+            Some(Ending::Finished) => pass.edit().enter(State::Shutdown),
+            Some(Ending::Unreported) => {
+                pass.warn("SidecarCutOff", "the game has ended, and its sidecar was not allowed to say so");
+                pass.edit().enter(State::Shutdown);
+            }
             Some(Ending::Failed(why)) => fail(pass, State::Unhealthy, &why),
-            None => {}
+            None => {
+                let count = new_early_exits(pass, pod.as_deref());
+                count.inspect(|count| pass.edit().set_annotation(keys::EARLY_EXITS, &*count.to_string()));
+            }
         }
         Ok(())
     }
@@ -57,21 +71,41 @@ fn ending(server: &GameServer, pod: Option<&Pod>) -> Option<Ending> {
     ending
 }
 
+fn early_exits(server: &GameServer) -> u32 {
+    server.annotation(keys::EARLY_EXITS).and_then(|count| count.parse().ok()).unwrap_or_default()
+}
+
+/// The count to store, if the game has exited again before it is Ready.
+fn new_early_exits(server: &GameServer, pod: Option<&Pod>) -> Option<u32> {
+    let exits = pod?.container_status(&server.spec.container)?.exits();
+    (server.state().is_before_ready() && exits > early_exits(server)).then_some(exits)
+}
+
 fn ending_of_game(server: &GameServer, pod: &Pod) -> Option<Ending> {
     let status = &pod.status;
     if status.phase == "Failed" && !status.reason.is_empty() {
         return Some(Ending::Failed(format!("the pod failed: {} {}", status.reason, status.message)));
     }
-    // Agones once let a game restart until it was Ready. In such a pod an earlier exit says nothing.
-    let past_exits_count = server.annotation(keys::READY_CONTAINER_ID).is_none();
-    let exit = pod.container_status(&server.spec.container).and_then(|game| {
-        game.state.terminated.as_ref().or(game.last_state.terminated.as_ref().filter(|_| past_exits_count))
-    });
-    match (exit, status.phase.as_str()) {
+    if pod.sidecars_word() == Some(SidecarExit::GameHasEnded) {
+        return Some(Ending::Unreported);
+    }
+    let game =
+        pod.container_status(&server.spec.container).filter(|game| match server.annotation(keys::READY_CONTAINER_ID) {
+            // Agones let this game restart until it was Ready, and did not count.
+            Some(_) => game.state.terminated.is_some(),
+            None => game.exits() > early_exits(server) || pod.has_ended(),
+        });
+    match (game.and_then(|game| game.last_exit()), status.phase.as_str()) {
+        (Some(exit), _)
+            if server.state().is_before_ready() && server.spec.restarts_after(exit.exit_code) && !pod.has_ended() =>
+        {
+            None
+        }
         (Some(exit), _) if exit.exit_code != 0 => {
             Some(Ending::Failed(format!("the game exited with code {} ({})", exit.exit_code, exit.reason)))
         }
-        (Some(_), _) | (None, "Succeeded") => Some(Ending::Finished),
+        (Some(_), _) | (None, "Succeeded") if server.state().has_called_ready() => Some(Ending::Finished),
+        (Some(_), _) | (None, "Succeeded") => Some(Ending::Failed("the game exited before it called Ready".into())),
         (None, "Failed") => Some(Ending::Failed("the pod failed before the game started".into())),
         (None, _) => None,
     }
@@ -100,6 +134,11 @@ mod tests {
         assert_eq!(ending_in(State::Allocated, exit_of("game", "state", 0)), Some(Ending::Finished));
         assert!(matches!(ending_in(State::Allocated, exit_of("game", "lastState", 3)), Some(Ending::Failed(_))));
         assert_eq!(ending_in(State::Allocated, exit_of(keys::SIDECAR_CONTAINER, "state", 1)), None);
+    }
+
+    #[test]
+    fn ending_before_ready_is_a_failure() {
+        assert!(matches!(ending_in(State::Scheduled, exit_of("game", "state", 0)), Some(Ending::Failed(_))));
     }
 
     #[test]

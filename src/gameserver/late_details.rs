@@ -10,8 +10,8 @@ use super::{
     needs_pod,
 };
 use crate::{
-    api::{GameServer, Meta, Pod, State, Timestamp, keys},
-    engine::{Pass, Reconciler},
+    api::{GameServer, Meta, Pod, State, keys},
+    engine::{Pass, Phase, Reconciler},
 };
 
 /// Long enough for a starting server's next write to come first, even in a burst.
@@ -21,6 +21,10 @@ pub struct LateDetails(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for LateDetails {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         let is_unsettled = || pass.state().is_before_ready() || pass.annotation(keys::PROBLEM).is_some();
         needs_pod(pass) && self.0.pods.of(pass).is_some_and(|pod| is_unsettled() || lacks_pod_ips(pass, &pod))
@@ -36,9 +40,9 @@ impl Reconciler<GameServer> for LateDetails {
         let is_due =
             |pass: &mut Pass<GameServer>| is_watched || pass.is_edited() || pass.has_waited(pod.created_at(), PATIENCE);
         if pass.state() == State::Creating && is_due(pass) {
-            pass.edit().status.state = State::Starting;
+            pass.edit().enter(State::Starting);
         }
-        if lacks_pod_ips(pass, &pod) && (!pass.wants_route() || pass.is_allocatable() || is_due(pass)) {
+        if lacks_pod_ips(pass, &pod) && (!pass.wants_route() || pass.availability().takes_players() || is_due(pass)) {
             record_pod_ips(pass.edit(), &pod);
         }
         Ok(())
@@ -64,6 +68,6 @@ fn start_health_checks(pass: &mut Pass<GameServer>, pod: &Pod) {
     let started_at = pod.container_status(&pass.spec.container).and_then(|game| game.state.running.clone()?.started_at);
     let delay = Duration::from_secs(health.initial_delay_seconds.unsigned_abs().into());
     if started_at.is_some_and(|time| pass.has_waited(time.0, delay)) {
-        pass.edit().set_annotation(keys::HEALTH_DUE, &*format!("{:.0}", Timestamp::now()));
+        pass.edit().set_annotation(keys::HEALTH_DUE, &*format!("{:.0}", crate::api::now()));
     }
 }

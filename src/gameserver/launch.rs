@@ -2,11 +2,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use async_trait::async_trait;
+use serde_json::Value;
 
-use super::{Lifecycle, fail, needs_pod, pod};
+use super::{Lifecycle, fail, namespace::SDK_ACCOUNT, needs_pod, pod};
 use crate::{
     api::{GameServer, Meta, State},
-    engine::{Key, Pass, Reconciler},
+    engine::{Key, Pass, Phase, Reconciler},
 };
 
 /// Creates the server's pod.
@@ -14,27 +15,32 @@ pub struct Launch(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for Launch {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         needs_pod(pass)
             && pass.state() == State::Creating
-            // The pod binds the host ports, so they must be stored first.
-            && !pass.is_edited()
             && self.0.namespaces.are_in(pass.namespace())
             && self.0.pods.of(pass).is_none()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        let pod = match pod::build(pass, &self.0.sidecar) {
+        let mut pod = match pod::build(pass, &self.0.sidecar) {
             Ok(pod) => pod,
             Err(problem) => {
                 fail(pass, State::Error, &problem.to_string());
                 return Ok(());
             }
         };
-        let error = match self.0.pods.owned.create(pod).await {
-            Ok(_) => return Ok(()),
-            Err(error) => error,
-        };
+        let mut created = self.0.pods.owned.create(pod.clone()).await;
+        // Manifests for Agones may name its account, which only its chart makes. Ours has the same rights.
+        if created.as_ref().is_err_and(|error| error.to_string().contains(r#"serviceaccount "agones-sdk" not found"#)) {
+            (pod["spec"]["serviceAccountName"], pod["spec"]["serviceAccount"]) = (SDK_ACCOUNT.into(), Value::Null);
+            created = self.0.pods.owned.create(pod).await;
+        }
+        let Err(error) = created else { return Ok(()) };
         if error.is_invalid() || error.is_forbidden() {
             fail(pass, State::Error, &format!("the pod was refused: {error}"));
             return Ok(());

@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::{Lifecycle, needs_pod};
 use crate::{
-    api::{GameServer, Meta, keys, resource},
-    engine::{Cluster, Key, Object, Pass, Queue, Reconciler, Store, Watch},
+    api::{GameServer, Meta, Pod, keys, resource},
+    engine::{Cluster, Key, Limiter, Object, Pass, Phase, Queue, Reconciler, Store, Watch},
 };
 
 /// The name of the ServiceAccount, its RoleBinding, and the installed ClusterRole that this binds.
@@ -39,7 +39,7 @@ pub struct Furnishings {
     budgets: Store<PodDisruptionBudget>,
     furnished: Arc<Mutex<HashSet<String>>>,
     /// A burst of new servers should send each request once.
-    one_at_a_time: tokio::sync::Mutex<()>,
+    one_at_a_time: Limiter,
 }
 
 impl Furnishings {
@@ -47,11 +47,12 @@ impl Furnishings {
         let label = Some(format!("{}=sdk", keys::FURNISHING));
         let watch = || Watch { label: label.clone(), writes: &["create"], ..Default::default() };
         let (accounts, bindings, budgets) = (cluster.store(watch()), cluster.store(watch()), cluster.store(watch()));
-        Self { accounts, bindings, budgets, furnished: Arc::default(), one_at_a_time: Default::default() }
+        Self { accounts, bindings, budgets, furnished: Arc::default(), one_at_a_time: Limiter::new(1, 0) }
     }
 
     /// When one is deleted, has a server of that namespace put it back.
     pub fn feed(&self, queue: &Queue, servers: &Store<GameServer>) {
+        queue.follow_all(&self.accounts, servers, |old, new| old.uid() != new.uid());
         self.on_deletion(&self.accounts, queue, servers);
         self.on_deletion(&self.bindings, queue, servers);
         self.on_deletion(&self.budgets, queue, servers);
@@ -75,8 +76,14 @@ impl Furnishings {
         self.furnished.lock().contains(namespace)
     }
 
+    pub fn is_account_newer_than(&self, pod: &Pod) -> bool {
+        let account = || self.accounts.get(&Key::new(pod.namespace(), SDK_ACCOUNT));
+        &*pod.spec.service_account_name == SDK_ACCOUNT
+            && account().is_some_and(|account| account.created_at() > pod.created_at())
+    }
+
     async fn provide(&self, namespace: &str) -> anyhow::Result<()> {
-        let _turn = self.one_at_a_time.lock().await;
+        let _turn = self.one_at_a_time.of(namespace).enter().await;
         if self.are_in(namespace) {
             return Ok(());
         }
@@ -111,6 +118,10 @@ pub struct FurnishNamespace(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for FurnishNamespace {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         needs_pod(pass) && !self.0.namespaces.are_in(pass.namespace())
     }

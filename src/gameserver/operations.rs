@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use crate::{
     api::{GameServer, OpsState, State, keys},
-    engine::{Pass, Reconciler},
+    engine::{Pass, Phase, Reconciler},
 };
 
 /// Whether the server's ops-state asks for it to end now.
@@ -21,12 +21,16 @@ pub struct EndOnRequest;
 
 #[async_trait]
 impl Reconciler<GameServer> for EndOnRequest {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         !pass.is_being_deleted() && !pass.is_adopted() && is_due_to_end(pass)
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        pass.edit().status.state = State::Shutdown;
+        pass.edit().enter(State::Shutdown);
         Ok(())
     }
 }
@@ -34,31 +38,31 @@ impl Reconciler<GameServer> for EndOnRequest {
 /// Records an Event for each change to a control.
 pub struct ControlEvents;
 
-#[derive(Clone, PartialEq)]
-struct LastSeen([Option<Box<str>>; keys::CONTROLS.len()]);
-
-impl LastSeen {
-    fn on(server: &GameServer) -> Self {
-        Self(keys::CONTROLS.map(|key| server.control(key).map(|(_, value)| value.into())))
+/// Each control that differs from the last pass's, with its value now.
+fn changes(pass: &Pass<GameServer>) -> impl Iterator<Item = (&'static str, Option<&str>)> {
+    fn value<'a>(server: &'a GameServer, key: &str) -> Option<&'a str> {
+        server.control(key).map(|(_, value)| value)
     }
+    let has_changed = |(key, now): &(&str, _)| pass.previous.as_ref().is_some_and(|before| value(before, key) != *now);
+    keys::CONTROLS.into_iter().map(|key| (key, value(pass.stored(), key))).filter(has_changed)
 }
 
 #[async_trait]
 impl Reconciler<GameServer> for ControlEvents {
+    fn phase(&self) -> Phase {
+        Phase::Report
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        pass.memory.get() != Some(&LastSeen::on(pass.stored()))
+        changes(pass).next().is_some()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        let now = LastSeen::on(pass.stored());
-        let Some(before) = pass.memory.insert(now.clone()) else { return Ok(()) };
-        for (key, (_, value)) in
-            keys::CONTROLS.iter().zip(before.0.iter().zip(&now.0)).filter(|(_, (old, new))| old != new)
-        {
-            pass.note_fact(
-                "ControlChanged",
-                value.as_ref().map_or(format!("{key} was removed"), |value| format!("{key} is now {value}")),
-            );
+        let message = |(key, value): (_, Option<_>)| {
+            value.map_or(format!("{key} was removed"), |value| format!("{key} is now {value}"))
+        };
+        for message in Vec::from_iter(changes(pass).map(message)) {
+            pass.note_fact("ControlChanged", message);
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{Lifecycle, adoption};
 use crate::{
     api::{GameServer, Meta, Pod, StringMap, TemplateMeta, keys},
-    engine::{Pass, Reconciler, patch},
+    engine::{Pass, Phase, Reconciler, patch},
 };
 
 /// Empty for a server that uses none of this, so that it costs no write.
@@ -45,6 +45,10 @@ impl SyncPod {
 
 #[async_trait]
 impl Reconciler<GameServer> for SyncPod {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         // An edit brings another pass, with a state that is worth copying.
         !pass.is_edited() && self.needed_patch(pass).is_some()

@@ -122,7 +122,7 @@ impl PortPool {
             assigned.set_annotation(keys::SIDECAR_HEALTH_PORT, &*take()?.to_string());
         }
         split_tcp_udp(&mut assigned.spec.ports);
-        assigned.status.state = State::Creating;
+        assigned.enter(State::Creating);
         ledger.hold(Key::of(server), host_ports(&assigned));
         *server = assigned;
         Ok(())
@@ -162,7 +162,7 @@ impl Ledger {
     }
 }
 
-fn is_unassigned(port: &Port) -> bool {
+pub(super) fn is_unassigned(port: &Port) -> bool {
     port.is_pooled() && port.host_port == 0
 }
 
@@ -192,7 +192,7 @@ fn host_ports(server: &GameServer) -> Vec<u16> {
     distinct.into_iter().collect()
 }
 
-fn split_tcp_udp(ports: &mut Vec<Port>) {
+pub(super) fn split_tcp_udp(ports: &mut Vec<Port>) {
     let mut udp_halves = Vec::new();
     for port in ports.iter_mut().filter(|port| port.protocol == Protocol::TCPUDP) {
         udp_halves.push(Port { name: format!("{}-udp", port.name), protocol: Protocol::UDP, ..port.clone() });

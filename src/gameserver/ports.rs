@@ -2,10 +2,16 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Lifecycle, fail, port_pool::lacks_ports};
+use super::{
+    Lifecycle,
+    adoption::ports_of,
+    fail,
+    port_pool::{is_unassigned, lacks_ports},
+    reapply::keep_ports,
+};
 use crate::{
-    api::{GameServer, State},
-    engine::{Pass, Reconciler},
+    api::{GameServer, Pod, State},
+    engine::{Key, Pass, Phase, Reconciler},
 };
 
 /// Gives a new server its host ports.
@@ -13,14 +19,36 @@ pub struct AssignPorts(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for AssignPorts {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        let is_due = || pass.state() == State::PortAllocation || (lacks_ports(pass) && self.0.pods.of(pass).is_none());
-        pass.is_live() && pass.state() <= State::Creating && is_due()
+        let has_lost_some = || pass.spec.ports.iter().any(is_unassigned) && self.0.pods.of(pass).is_some();
+        let is_new = || pass.state() == State::PortAllocation || (lacks_ports(pass) && self.0.pods.of(pass).is_none());
+        pass.is_live() && !pass.is_adopted() && (has_lost_some() || (pass.state() <= State::Creating && is_new()))
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        if self.0.pods.of(pass).is_some() {
+            return self.take_from_pod(pass).await;
+        }
         if let Err(problem) = self.0.ports.assign(pass.edit()) {
             fail(pass, State::Error, &problem.to_string());
+        }
+        Ok(())
+    }
+}
+
+impl AssignPorts {
+    /// The manifest was applied again while admission was away. Cached pods have no containers.
+    async fn take_from_pod(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        let Some(pod) = self.0.sender.get::<Pod>(&Key::of(&**pass)).await? else { return Ok(()) };
+        let containers = pod.spec.init_containers.iter().chain(&pod.spec.containers);
+        keep_ports(&mut pass.edit().spec.ports, containers.flat_map(ports_of).collect());
+        pass.edit().enter(State::Starting);
+        if pass.spec.ports.iter().any(is_unassigned) {
+            pass.warn("Suspicious", "spec.ports has a port that the running pod lacks; create the server again");
         }
         Ok(())
     }

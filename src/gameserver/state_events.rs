@@ -2,27 +2,30 @@ use async_trait::async_trait;
 
 use crate::{
     api::{GameServer, Meta, State, keys},
-    engine::{Pass, Reconciler},
+    engine::{Pass, Phase, Reconciler},
 };
 
 /// Records an Event for each stored state, whoever wrote it: the sidecar may not create Events.
 pub struct StateEvents;
 
-#[derive(Clone, PartialEq)]
-struct LastSeen(State);
-
 #[async_trait]
 impl Reconciler<GameServer> for StateEvents {
+    fn phase(&self) -> Phase {
+        Phase::Report
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        pass.memory.get() != Some(&LastSeen(pass.stored().state()))
+        pass.previous.as_ref().is_none_or(|before| before.state() != pass.stored().state())
+            || pass.annotation(keys::SDK_PROBLEM).is_some()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
         let server = pass.stored().clone();
         let (state, status) = (server.state(), &server.status);
-        let is_news = pass.memory.insert(LastSeen(state)).is_some();
+        let is_news = pass.previous.as_ref().is_some_and(|before| before.state() != state);
+        server.annotation(keys::SDK_PROBLEM).inspect(|problem| pass.warn("Sidecar", *problem));
         let message = match state {
-            State::Unhealthy if server.annotation(keys::PROBLEM).is_none() => {
+            State::Unhealthy if server.problem().is_none() => {
                 pass.warn(state.as_str(), "the game stopped sending health pings, or reported itself unhealthy");
                 return Ok(());
             }

@@ -20,7 +20,7 @@ impl Cordons {
         let known = cordons.0.clone();
         nodes.subscribe(move |old, new| {
             match [old, new].map(|node| node.filter(|node| node.spec.unschedulable)) {
-                [None, Some(node)] => known.write().insert(node.name().into(), Timestamp::now()),
+                [None, Some(node)] => known.write().insert(node.name().into(), crate::api::now()),
                 [Some(node), None] => known.write().remove(node.name()),
                 _ => return,
             };

@@ -16,7 +16,6 @@ const LONGEST_HOLD: Duration = Duration::from_secs(60);
 /// A server that outlives its hold by this much did not fail at start.
 const SURVIVAL: SignedDuration = SignedDuration::from_secs(45);
 
-#[derive(Clone)]
 pub struct CrashLoop {
     backoff: Backoff,
     hold: SignedDuration,
@@ -76,7 +75,7 @@ impl CrashLoop {
 }
 
 pub fn cause_of_failure(server: &GameServer) -> &str {
-    server.annotation(keys::PROBLEM).unwrap_or("the game stopped sending health pings")
+    server.problem().unwrap_or("the game stopped sending health pings")
 }
 
 #[cfg(test)]

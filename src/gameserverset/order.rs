@@ -45,7 +45,7 @@ impl<'a> RemovalOrder<'a> {
     /// The first to go comes first.
     pub fn sort(&self, servers: &mut [Arc<GameServer>]) {
         servers.sort_by_cached_key(|server| {
-            let is_available = server.is_allocatable();
+            let is_available = server.availability().takes_players();
             // maxUnavailable rests on this: in a rollout, no priority puts an available server before another.
             let rollout = match self.role {
                 Role::None => None,

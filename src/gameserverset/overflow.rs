@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{RemovalOrder, Sets};
 use crate::{
     api::{GameServer, GameServerSet, Meta, State, StringMap},
-    engine::{Pass, Reconciler},
+    engine::{Pass, Phase, Reconciler},
 };
 
 /// Marks the Allocated servers that a set would give up if it could, so that their games can wind down.
@@ -35,6 +35,10 @@ impl MarkOverflow {
 
 #[async_trait]
 impl Reconciler<GameServerSet> for MarkOverflow {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServerSet>) -> bool {
         !self.unmarked_excess(pass).is_empty()
     }

@@ -5,10 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::{
-    api::Meta,
-    engine::{Budget, Pass},
-};
+use crate::engine::{Budget, Pass, Subject};
 
 const SHARED_BURST: u32 = 20;
 const SHARED_INTERVAL: Duration = Duration::from_millis(50);
@@ -19,10 +16,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 pub struct StatusPace(Mutex<Budget>);
 
 /// When one object may next write.
-#[derive(Clone)]
-struct Turn {
+#[derive(Default)]
+pub struct Turn {
     /// The end of the gap after its last write.
-    own: Instant,
+    own: Option<Instant>,
     /// Its place among the others, once it has taken one.
     shared: Option<Instant>,
 }
@@ -33,25 +30,31 @@ impl Default for StatusPace {
     }
 }
 
-impl StatusPace {
-    /// Whether [`Self::allows`] is sure to say no, so that reading every server for a new status would be in vain.
-    pub fn is_too_soon<K>(pass: &Pass<K>) -> bool {
-        pass.memory.get::<Turn>().is_some_and(|turn| turn.own > Instant::now())
+impl Turn {
+    /// Whether [`StatusPace::allows`] is sure to say no, so that reading every server for a new status would be in vain.
+    pub fn is_too_soon(&self) -> bool {
+        self.own > Some(Instant::now())
     }
+}
 
+/// Where a kind's memory has its [`Turn`].
+type TurnIn<K> = fn(&mut <K as Subject>::Memory) -> &mut Turn;
+
+impl StatusPace {
     /// Whether to write now. If not, there will be a pass when it is time. `observed` is the generation in the stored
     /// status: someone waits for the answer to an edit, so that does not wait for other objects.
-    pub fn allows<K: Meta + Clone + PartialEq>(&self, pass: &mut Pass<K>, observed: i64, servers: usize) -> bool {
+    pub fn allows<K: Subject>(&self, pass: &mut Pass<K>, turn: TurnIn<K>, observed: i64, servers: usize) -> bool {
         let (now, is_answer) = (Instant::now(), pass.meta().generation != Some(observed));
-        let turn = pass.memory.get_or_insert(Turn { own: now, shared: None });
+        let turn = turn(&mut pass.memory);
+        let own = turn.own.unwrap_or(now);
         let book = || now + self.0.lock().book(1, LONGEST_WAIT).unwrap_or(LONGEST_WAIT);
-        let due = if turn.own > now || is_answer { turn.own } else { *turn.shared.get_or_insert_with(book) };
+        let due = if own > now || is_answer { own } else { *turn.shared.get_or_insert_with(book) };
         if due > now {
             pass.wake_in(due - now);
             return false;
         }
         let gap = Duration::from_millis(250 + 10 * servers as u64).min(Duration::from_secs(2));
-        *turn = Turn { own: now + gap, shared: None };
+        *turn = Turn { own: Some(now + gap), shared: None };
         true
     }
 }
@@ -61,12 +64,14 @@ mod tests {
     use tokio::time::advance;
 
     use super::*;
-    use crate::api::{GameServer, fixtures::server};
+    use crate::api::GameServerSet;
 
-    fn pass() -> Pass<GameServer> {
-        let mut object = server("a");
+    const TURN: TurnIn<GameServerSet> = |memory| &mut memory.status_turn;
+
+    fn pass() -> Pass<GameServerSet> {
+        let mut object = GameServerSet::default();
         object.metadata.generation = Some(2);
-        Pass::new(object.into(), Default::default())
+        Pass::new(object.into())
     }
 
     #[tokio::test(start_paused = true)]
@@ -74,8 +79,8 @@ mod tests {
         let (pace, mut pass) = (StatusPace::default(), pass());
         for (lull, is_allowed) in [(0, true), (1999, false), (1, true)] {
             advance(Duration::from_millis(lull)).await;
-            assert_eq!(StatusPace::is_too_soon(&pass), !is_allowed);
-            assert_eq!(pace.allows(&mut pass, 2, 1000), is_allowed);
+            assert_eq!(pass.memory.status_turn.is_too_soon(), !is_allowed);
+            assert_eq!(pace.allows(&mut pass, TURN, 2, 1000), is_allowed);
         }
     }
 
@@ -84,9 +89,9 @@ mod tests {
         let (pace, mut waiting) = (StatusPace::default(), Vec::from_iter((0..1000).map(|_| pass())));
         for (lull, left) in [(0, 980), (1, 960), (8, 800), (1, 0)] {
             advance(Duration::from_secs(lull)).await;
-            waiting.retain_mut(|pass| !pace.allows(pass, 2, 10));
+            waiting.retain_mut(|pass| !pace.allows(pass, TURN, 2, 10));
             assert_eq!(waiting.len(), left);
-            assert!(pace.allows(&mut pass(), 1, 10));
+            assert!(pace.allows(&mut pass(), TURN, 1, 10));
         }
     }
 }

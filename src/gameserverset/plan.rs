@@ -6,7 +6,7 @@ use super::RemovalOrder;
 use crate::api::{GameServer, State};
 
 /// One step is bounded, so that a change of mind takes effect soon.
-const SMALLEST_BATCH: usize = 64;
+pub(super) const SMALLEST_BATCH: usize = 64;
 /// Each step reads every member, so steps grow with the set to keep the total work linear.
 pub(super) const STEPS_FOR_WHOLE_SET: usize = 16;
 /// Beyond this, more servers would only lengthen the scheduler's queue.
@@ -35,11 +35,8 @@ pub fn plan(
     let not_removed_yet = remove.len().saturating_sub(batch);
     let (mut stranded, mut kept): (Vec<_>, Vec<_>) = (kept.into_iter())
         .partition(|server| server.state() == State::Ready && is_stranded(server) && is_removable(server));
-    let has_arrived = |server: &GameServer| {
-        server.is_pinned()
-            || server.is_allocatable()
-            || (server.state() == State::Ready && server.is_network_disabled())
-    };
+    let has_arrived =
+        |server: &GameServer| server.is_pinned() || server.is_free() || server.availability().is_set_aside();
     let still_needed = stranded.len().min(replicas.saturating_sub(kept.iter().filter(|s| has_arrived(s)).count()));
     order.sort(&mut stranded);
     remove.extend(stranded.drain(..stranded.len() - still_needed));

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use async_trait::async_trait;
@@ -8,17 +8,17 @@ use tokio::time::Instant;
 
 use super::{
     RemovalOrder, Sets,
-    crash_loop::CrashLoop,
     plan::{Plan, STEPS_FOR_WHOLE_SET, plan},
     rest_after_reading,
 };
 use crate::{
-    api::{GameServer, GameServerSet, Meta, State, Timestamp, keys, names},
-    engine::{Key, Pass, Reconciler, retry::Backoff},
+    api::{GameServer, GameServerSet, Meta, State, keys, names},
+    engine::{Key, Pass, Phase, Reconciler, retry::Backoff},
     gameserver::Lifecycle,
 };
 
 const CONCURRENT_WRITES: usize = 8;
+const CEILING_RECHECK: Duration = Duration::from_secs(1);
 
 /// Why the set cannot create servers. It holds until the next try.
 #[derive(Clone)]
@@ -34,29 +34,33 @@ pub struct Scale(pub Arc<Sets>);
 
 #[async_trait]
 impl Reconciler<GameServerSet> for Scale {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServerSet>) -> bool {
         !pass.is_terminating()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServerSet>) -> anyhow::Result<()> {
-        let (set, now) = (pass.stored().clone(), Timestamp::now());
+        let (set, now) = (pass.stored().clone(), crate::api::now());
         let members = self.0.members(&set);
-        let mut crash_loop = pass.memory.remove::<CrashLoop>().unwrap_or_default();
+        let replicas = self.places_worth_filling(pass, &members);
+        let mut crash_loop = std::mem::take(&mut pass.memory.crash_loop);
         let order = RemovalOrder::of(&set, &self.0.lifecycle.node_load);
         let is_stranded = |server: &GameServer| self.0.cordons.strand(server);
-        let Plan { create, remove } =
-            plan(set.spec.replicas.try_into().unwrap_or_default(), &members, &order, is_stranded, |server| {
-                let hold = crash_loop.remaining_hold(server, now);
-                if !hold.is_zero() {
-                    pass.wake_in(hold);
-                }
-                hold.is_zero()
-            });
+        let Plan { create, remove } = plan(replicas, &members, &order, is_stranded, |server| {
+            let hold = crash_loop.remaining_hold(server, now);
+            if !hold.is_zero() {
+                pass.wake_in(hold);
+            }
+            hold.is_zero()
+        });
         remove.iter().filter(|server| !server.is_live()).for_each(|server| crash_loop.count_replacement(server, now));
-        pass.memory.insert(crash_loop);
+        pass.memory.crash_loop = crash_loop;
 
         if create == 0 {
-            pass.memory.remove::<Obstacle>();
+            pass.memory.obstacle = None;
         }
         // A failed server that could not be removed still has its place.
         let removed = shut_down(&self.0, pass, &remove).await?;
@@ -91,9 +95,22 @@ pub async fn shut_down(
 }
 
 impl Scale {
+    /// `replicas`, but for empty places that are about to go, as when a match in an autoscaled Fleet has ended.
+    fn places_worth_filling(&self, pass: &mut Pass<GameServerSet>, members: &[Arc<GameServer>]) -> usize {
+        let replicas = pass.spec.replicas.try_into().unwrap_or_default();
+        let filled = members
+            .iter()
+            .filter(|server| server.is_live() || (server.is_pinned() && !server.is_being_deleted()))
+            .count();
+        let ceiling = self.0.ceiling.get().filter(|_| filled < replicas).and_then(|ceiling| ceiling(pass));
+        let Some(ceiling) = ceiling.filter(|ceiling| *ceiling < replicas) else { return replicas };
+        pass.wake_in(CEILING_RECHECK);
+        ceiling.max(filled)
+    }
+
     /// Returns how many were created.
     async fn create(&self, pass: &mut Pass<GameServerSet>, count: usize) -> usize {
-        let earlier = pass.memory.get::<Obstacle>().cloned();
+        let earlier = pass.memory.obstacle.clone();
         if let Some(Obstacle { retry_at, .. }) = earlier.as_ref().filter(|obstacle| obstacle.retry_at > Instant::now())
         {
             pass.wake_in(*retry_at - Instant::now());
@@ -104,7 +121,7 @@ impl Scale {
             pass.note("SuccessfulCreate", format!("Created {created} GameServers"));
         }
         let Some(error) = failure else {
-            pass.memory.remove::<Obstacle>();
+            pass.memory.obstacle = None;
             return created;
         };
         let mut backoff = earlier.filter(|_| created == 0).map(|obstacle| obstacle.backoff).unwrap_or_default();
@@ -112,7 +129,7 @@ impl Scale {
         // The server's random name would make each message a new one.
         let message = without_member_name(&message, pass.name());
         pass.warn("FailedCreate", message.clone());
-        pass.memory.insert(Obstacle { message, backoff, retry_at: Instant::now() + delay });
+        pass.memory.obstacle = Some(Obstacle { message, backoff, retry_at: Instant::now() + delay });
         pass.wake_in(delay);
         created
     }

@@ -2,18 +2,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use async_trait::async_trait;
 
-use super::{
-    Sets, StatusPace,
-    crash_loop::{CrashLoop, cause_of_failure},
-    scale::Obstacle,
-    stuck::NeverReady,
-};
+use super::{Sets, crash_loop::cause_of_failure};
 use crate::{
     api::{
-        Counter, GameServer, GameServerSet, GameServerSetStatus, GameServerSpec, Meta, OpsState, State, Summary,
-        Totals, keys,
+        Counter, GameServer, GameServerSet, GameServerSetStatus, GameServerSpec, Hindrance, Meta, OpsState, State,
+        Summary, Totals, keys,
     },
-    engine::{Pass, Reconciler},
+    engine::{Pass, Phase, Reconciler},
     routes::Reason,
 };
 
@@ -30,7 +25,7 @@ pub fn summarize<'a>(template: &GameServerSpec, servers: impl IntoIterator<Item 
             _ if server.ops_state() == OpsState::Maintaining => summary.maintaining_replicas += 1,
             State::Ready => {
                 summary.ready_replicas += 1;
-                summary.routable_replicas += i32::from(server.is_allocatable());
+                summary.routable_replicas += i32::from(server.is_free());
             }
             _ => {}
         }
@@ -54,13 +49,22 @@ pub struct ReportStatus(pub Arc<Sets>);
 
 #[async_trait]
 impl Reconciler<GameServerSet> for ReportStatus {
+    fn phase(&self) -> Phase {
+        Phase::Report
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServerSet>) -> bool {
-        StatusPace::is_too_soon(pass) || status_of(pass, &self.0.members(pass)) != pass.status
+        pass.memory.status_turn.is_too_soon() || status_of(pass, &self.0.members(pass)) != pass.status
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServerSet>) -> anyhow::Result<()> {
         let members = self.0.members(pass);
-        if self.0.status_pace.allows(pass, pass.status.summary.observed_generation, members.len()) {
+        if self.0.status_pace.allows(
+            pass,
+            |memory| &mut memory.status_turn,
+            pass.status.summary.observed_generation,
+            members.len(),
+        ) {
             pass.edit().status = status_of(pass, &members);
         }
         Ok(())
@@ -99,12 +103,19 @@ fn failure<'a>(
     let annotated = |key| present().filter(|server| server.is_live()).find_map(|server| server.annotation(key));
     let stuck =
         |problem: &'a str| (if problem.contains("scheduled") { "Unschedulable" } else { "CannotStart" }, problem);
-    None.or_else(|| Some(("FailedCreate", &*set.memory.get::<Obstacle>()?.message)))
+    None.or_else(|| Some(("FailedCreate", &*set.memory.obstacle.as_ref()?.message)))
         .or_else(|| Some(("ServerError", cause_of_failure(present().find(|server| server.state() == State::Error)?))))
-        .or_else(|| Some(("CrashLoop", set.memory.get::<CrashLoop>()?.cause(present())?)))
+        .or_else(|| Some(("CrashLoop", set.memory.crash_loop.cause(present())?)))
         .or_else(|| annotated(keys::PROBLEM).map(stuck))
+        .or_else(|| {
+            let mut hindrances = present().filter_map(|server| server.availability().hindrance());
+            Some((
+                "NodeUnreachable",
+                hindrances.find(|one| *one == Hindrance::NodeUnreachable).map(|_| "a server's node is not Ready")?,
+            ))
+        })
         .or_else(|| Some(("NotRoutable", route_problem?)))
         .or_else(|| {
-            set.findings.get().map(|NeverReady| ("NeverReady", "a server is overdue: its game has not called Ready"))
+            set.findings.is_never_ready.then_some(("NeverReady", "a server is overdue: its game has not called Ready"))
         })
 }

@@ -5,22 +5,18 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{Sets, scale::shut_down};
+use super::{Sets, plan::SMALLEST_BATCH, scale::shut_down};
 use crate::{
-    api::{GameServer, GameServerSet, Meta, OpsState, State},
-    engine::{Pass, Reconciler},
+    api::{GameServer, GameServerSet, Hindrance, Meta, State},
+    engine::{Pass, Phase, Reconciler},
     routes::{Reason, Verdict},
 };
 
 /// The wait doubles with each round of replacements, this many times at most.
 const MOST_DOUBLINGS: u32 = 4;
 
-/// A finding: some server is long overdue in becoming Ready.
-#[derive(Clone)]
-pub struct NeverReady;
-
-#[derive(Clone, Default)]
-struct Unroutable {
+#[derive(Default)]
+pub struct Unroutable {
     /// By server: the round that it belongs to, and when it is to be replaced.
     deadlines: HashMap<String, (u32, Instant)>,
     round: u32,
@@ -38,7 +34,7 @@ impl Unroutable {
         for server in live().filter(|server| is_unroutable(server)) {
             let (round, deadline) = earlier.remove(server.name()).unwrap_or(newcomer);
             self.deadlines.insert(server.name().into(), (round, deadline));
-            if deadline <= now {
+            if deadline <= now && due.len() < SMALLEST_BATCH {
                 self.round = self.round.max(round + 1);
                 due.push(server.clone());
             }
@@ -53,9 +49,10 @@ impl Unroutable {
 
 /// A slow, dead or unreachable proxy would do no better by a replacement.
 fn is_unroutable(server: &GameServer) -> bool {
-    let is_on_purpose = || server.is_network_disabled() || server.ops_state() == OpsState::Maintaining;
     let is_to_blame = |verdict: Verdict| verdict.obstacle().is_some_and(Reason::is_the_servers_own);
-    server.state() == State::Ready && Verdict::of(server).is_some_and(is_to_blame) && !is_on_purpose()
+    server.state() == State::Ready
+        && server.availability().hindrance() == Some(Hindrance::Unroutable)
+        && Verdict::of(server).is_some_and(is_to_blame)
 }
 
 /// Replaces Ready servers whose route alone does not work, and notices those that never become Ready.
@@ -63,6 +60,10 @@ pub struct Unstick(pub Arc<Sets>);
 
 #[async_trait]
 impl Reconciler<GameServerSet> for Unstick {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServerSet>) -> bool {
         !pass.is_terminating()
     }
@@ -71,18 +72,16 @@ impl Reconciler<GameServerSet> for Unstick {
         let (members, patience, now) = (self.0.members(pass), self.0.options.stuck_after, Instant::now());
         let starting = members.iter().filter(|server| server.is_live() && server.state().is_before_ready());
         let oldest_start = starting.map(|server| server.created_at()).min();
-        if oldest_start.is_some_and(|start| pass.has_waited(start, patience)) {
-            pass.findings.insert(NeverReady);
-        }
+        pass.findings.is_never_ready = oldest_start.is_some_and(|start| pass.has_waited(start, patience));
 
-        let mut unroutable = pass.memory.remove::<Unroutable>().unwrap_or_default();
+        let mut unroutable = std::mem::take(&mut pass.memory.unroutable);
         let due = unroutable.due(&members, patience, now);
         if let Some(deadline) = unroutable.next_deadline(now) {
             pass.wake_in(deadline - now);
         }
         let is_short = members.iter().filter(|server| server.is_live()).count() < pass.spec.replicas as usize;
         if !unroutable.deadlines.is_empty() || oldest_start.is_some() || is_short {
-            pass.memory.insert(unroutable);
+            pass.memory.unroutable = unroutable;
         }
         if shut_down(&self.0, pass, &due).await? > 0 {
             pass.warn("Unroutable", "Replaced a Ready GameServer that stayed unroutable while others were routable");
@@ -118,6 +117,13 @@ mod tests {
         for reason in [None, Some(unreachable), Some(uncovered), Some(Reason::ProxyBusy), Some(Reason::NoEndpoint)] {
             assert!(!is_unroutable(&failing("a", (keys::ROUTABLE, "false"), reason.as_ref())), "{reason:?}");
         }
+    }
+
+    #[test]
+    fn one_pass_replaces_a_bounded_number() {
+        let broken = (0..500).map(|number| ready(&number.to_string(), (keys::ROUTABLE, "false")));
+        let members = Vec::from_iter(broken.chain([ready("good", (keys::ROUTABLE, "true"))]));
+        assert_eq!(Unroutable::default().due(&members, Duration::ZERO, Instant::now()).len(), SMALLEST_BATCH);
     }
 
     #[test]

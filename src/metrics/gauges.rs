@@ -25,6 +25,11 @@ pub fn servers(page: &mut Page, servers: &[Arc<GameServer>], fleets: &[Arc<Fleet
         count.add(&[("type", state.as_str()), ("fleet_name", fleet), ("namespace", namespace)], amount);
     };
     servers.iter().for_each(|server| add(server.state(), fleet_of(server), server.namespace(), 1));
+    let availability = page.gauge("stadion_servers", "Servers, by whether they can take a player or why not");
+    for server in servers {
+        let place = [("fleet_name", fleet_of(server)), ("namespace", server.namespace())];
+        availability.add(&[("availability", server.availability().label()), place[0], place[1]], 1);
+    }
     // An alert on "none is Ready" needs a zero to look at.
     for fleet in fleets {
         [State::Ready, State::Allocated].into_iter().for_each(|state| add(state, fleet.name(), fleet.namespace(), 0));

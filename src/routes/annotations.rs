@@ -5,9 +5,9 @@ use std::{collections::HashSet, fmt::Display, net::IpAddr};
 use super::{
     Policy, Route, Via,
     ingress::CLASS_ANNOTATION,
-    pass_through,
-    route::{Host, Parent},
-    template::Fields,
+    pass_through::Source,
+    route::{Host, Parent, scheme},
+    template::{self, Fields},
     typos::{closest, misplaced_and_unknown_keys},
 };
 use crate::api::{AFTER_ALLOCATION, GameServer, Meta, Port, Problems, keys, limits, names, parse_bool};
@@ -34,20 +34,16 @@ pub fn read(server: &GameServer, policy: &Policy) -> Reading {
     reader.reading
 }
 
-impl Route {
-    /// What to give a player, for each host.
-    pub fn urls(&self, server: &GameServer, ends_tls: bool) -> Result<Vec<String>, String> {
-        let scheme = if ends_tls { "https" } else { "http" };
-        let url = |Host { name: host, .. }: &Host| {
-            let Some(template) = &self.url_template else { return Ok(format!("{scheme}://{host}{}", self.prefix)) };
-            let fields = Fields::of(server).with("Scheme", scheme).with("Host", host).with("Path", &self.prefix);
-            let rendered = fields.render(template)?;
-            let is_url = rendered.text.parse::<http::Uri>().is_ok_and(|url| url.scheme().is_some());
-            rendered.warning.map_or(Ok(()), Err)?;
-            if is_url { Ok(rendered.text) } else { Err(format!("gives {:?}, which is not a URL", rendered.text)) }
-        };
-        self.hosts.iter().map(url).collect()
-    }
+fn render_urls(template: &str, route: &Route, fields: &Fields) -> Result<[Vec<String>; 2], String> {
+    let url = |ends_tls, Host { name: host, .. }: &Host| {
+        let fields = fields.clone().with("Scheme", scheme(ends_tls)).with("Host", host).with("Path", &route.prefix);
+        let rendered = fields.render(template)?;
+        let is_url = rendered.text.parse::<http::Uri>().is_ok_and(|url| url.scheme().is_some());
+        rendered.warning.map_or(Ok(()), Err)?;
+        if is_url { Ok(rendered.text) } else { Err(format!("gives {:?}, which is not a URL", rendered.text)) }
+    };
+    let urls = |ends_tls| route.hosts.iter().map(|host| url(ends_tls, host)).collect::<Result<_, _>>();
+    Ok([urls(false)?, urls(true)?])
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,11 +91,16 @@ impl<'a> Reader<'a> {
         if server.dev_address().is_some_and(|address| !policy.allows_dev_address(address)) {
             self.fail(keys::DEV_ADDRESS, "gets no route, as it lies outside the controller's --dev-address-cidrs");
         }
-        let mut metadata = pass_through::collect(server, keys::TO_ROUTE_PREFIX, policy, &mut self.reading);
-        let service_metadata = pass_through::collect(server, keys::TO_SERVICE_PREFIX, policy, &mut self.reading);
-        let (mode, port, via) = (self.mode(), self.port(), self.via());
+        if template::sources(server).count() > limits::TEMPLATES {
+            self.reading.errors.add("metadata", format_args!("may have at most {} templates", limits::TEMPLATES));
+            return None;
+        }
+        let (mode, port, via, fields) = (self.mode(), self.port(), self.via(), Fields::of(server));
         self.check_listens();
-        let mut hosts = self.hosts(mode?);
+        let mut hosts = mode.map(|mode| self.hosts(mode)).unwrap_or_default();
+        let source = Source { server, policy, fields: &fields, hosts: &hosts, shares_hosts: mode == Some(Mode::Path) };
+        let mut metadata = source.collect(keys::TO_ROUTE_PREFIX, &mut self.reading);
+        let service_metadata = source.collect(keys::TO_SERVICE_PREFIX, &mut self.reading);
         if let Via::Class(_) = via {
             // The API server refuses it beside `ingressClassName`.
             metadata.annotations.remove(CLASS_ANNOTATION);
@@ -107,18 +108,19 @@ impl<'a> Reader<'a> {
             let issuer = self.tls(&mut hosts, mode?, has_own_issuer);
             metadata.annotations.extend(issuer.map(|issuer| (CLUSTER_ISSUER.into(), issuer)));
         }
-        let route = Route {
+        let mut route = Route {
             hosts,
             prefix: if mode? == Mode::Path { format!("/{}", server.name()) } else { String::new() },
             strip_prefix: self.flag(keys::STRIP_PATH) && mode? == Mode::Path,
             probe_path: self.probe_path(),
-            url_template: self.text(keys::URL_TEMPLATE).map(Into::into),
+            custom_urls: None,
             port: port?,
             via,
             metadata,
             service_metadata,
         };
-        route.urls(server, true).inspect_err(|message| self.fail(keys::URL_TEMPLATE, message)).ok()?;
+        let urls = self.text(keys::URL_TEMPLATE).map(|template| render_urls(template, &route, &fields)).transpose();
+        route.custom_urls = urls.inspect_err(|message| self.fail(keys::URL_TEMPLATE, message)).ok()?;
         Some(route)
     }
 

@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::ingress::CLASS_ANNOTATION;
 use crate::{
-    api::{LeanMeta, Meta, RawJson, keys, text_enum},
+    api::{GameServer, LeanMeta, Meta, RawJson, keys, names, text_enum},
     engine::{Cluster, Index, Key, Need, Store, Watch},
 };
 
@@ -103,7 +103,7 @@ impl<Kind: ChildKind> kube::Resource for Child<Kind> {
     }
 }
 
-/// The objects of one kind. A server's are found by owner and label, never by name.
+/// The objects of one kind. A server's are found by owner, label and name.
 pub struct Children<Kind> {
     pub store: Store<Child<Kind>>,
     by_owner: Index<Child<Kind>>,
@@ -141,12 +141,27 @@ impl<Kind: ChildKind> Children<Kind> {
         Self { by_owner: Index::new(&store, owner), store }
     }
 
-    /// Those that this uid controls, oldest first, but for any being deleted.
-    pub fn of(&self, namespace: &str, owner: &str) -> Vec<Arc<Child<Kind>>> {
-        let mut children = self.by_owner.get(Key::new(namespace, owner).as_str());
+    /// Those of the server that this uid controls, oldest first, but for any being deleted.
+    pub fn of(&self, server: &GameServer, owner: &str) -> Vec<Arc<Child<Kind>>> {
+        let mut children = self.by_owner.get(Key::new(server.namespace(), owner).as_str());
+        children.retain(|child| is_named_for(child.name(), server, owner));
         children.sort_by_key(|child| child.created_at());
         children
     }
+}
+
+/// Each is valid for every kind. A Service's name may have no dot, and must begin with a letter.
+pub fn candidate_names(server: &GameServer, owner: &str) -> impl Iterator<Item = String> + use<> {
+    let name = server.name();
+    let begins_with_letter = name.starts_with(|first: char| first.is_ascii_lowercase());
+    let base = format!("{}{}", if begins_with_letter { "" } else { "gs-" }, name.replace('.', "-"));
+    let own = (base == name).then(|| name.to_owned());
+    own.into_iter().chain([names::with_suffix(&base, &names::digest(owner, 3), names::MAX_LABEL)])
+}
+
+/// Whether Stadion or Octops could have made it. Other operators also give their objects a server's label and owner.
+pub fn is_named_for(name: &str, server: &GameServer, owner: &str) -> bool {
+    name == server.name() || candidate_names(server, owner).any(|candidate| candidate == name)
 }
 
 /// The entries of a JSON array; none for anything else.

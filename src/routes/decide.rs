@@ -74,16 +74,17 @@ impl Decision {
         verified: Option<&'static dyn Backend>,
         facts: &Facts,
     ) {
-        let flaw = target.as_ref().err().or(facts.obstacle.as_ref()).cloned();
         let unfinished = self.steps.unfinished().filter(|_| !facts.is_dry_run);
+        let flaw = target.as_ref().err().or(facts.obstacle.as_ref().filter(|_| unfinished.is_some())).cloned();
         let (target, absence) = (target.as_ref().ok(), target.iter().find_map(|target| target.absence.clone()));
         self.warnings.extend(target.iter().flat_map(|target| target.warnings.clone()));
 
-        // Until the wanted objects are in place, the last good route stands for as long as nobody touches it.
+        // Until the wanted objects are in place, the last good route keeps its mark for as long as nobody touches it.
         let built = target.filter(|_| unfinished.is_none());
         let backend_of = |target: &Target| target.route.backend();
         let backend = built.map(backend_of).or(verified).or(target.map(backend_of));
-        let mut is_proven = verified.map(Backend::name) == backend.map(Backend::name) && verified.is_some();
+        let is_kept = unfinished.is_none() || server.is_routable();
+        let mut is_proven = verified.map(Backend::name) == backend.map(Backend::name) && verified.is_some() && is_kept;
         let Signals { mut faults, doubts } = backend.map(|backend| backend.examine(server, facts)).unwrap_or_default();
 
         if server.is_network_disabled() {
@@ -108,10 +109,7 @@ impl Decision {
         }
         faults.extend(server.not_listening().map(Reason::NotListening));
         if let Some(target) = built.filter(|_| (is_proven && faults.is_empty()) || self.is_provisional) {
-            match target.route.urls(server, target.ends_tls) {
-                Ok(urls) => self.urls = urls,
-                Err(why) => faults.push(Reason::Annotations(format!("{}: {why}", keys::URL_TEMPLATE))),
-            }
+            self.urls = target.route.urls(target.ends_tls);
         }
 
         let works = is_proven && faults.is_empty();
@@ -155,7 +153,7 @@ fn question(server: &GameServer, target: &Target, version: &str, facts: &Facts) 
         strips_prefix: route.strip_prefix,
         path: route.probe_path.clone(),
         ends_tls: target.ends_tls,
-        has_secure_url: route.urls(server, false).is_ok_and(|urls| urls.iter().any(is_secure)),
+        has_secure_url: route.urls(false).iter().any(is_secure),
         pod: pod_ip.and_then(|ip| Some(SocketAddr::new(ip.parse().ok()?, route.port.container_port))),
         needs: match facts.has_sidecar {
             _ if server.listens_after_allocation() => Proof::Loaded,

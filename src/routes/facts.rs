@@ -14,7 +14,7 @@ use crate::api::Pod;
 /// Each list of children holds those that the server owns, with the one to keep first.
 #[derive(Clone, Default)]
 pub struct Facts {
-    pub reading: Reading,
+    pub reading: Arc<Reading>,
     pub pod: Option<Arc<Pod>>,
     pub services: Vec<Seen<Service>>,
     /// Those that Stadion wrote for the present pod, or for a development server.

@@ -51,14 +51,15 @@ impl Outlook {
     }
 
     fn facts(&self, server: &GameServer, route: &Route) -> (Facts, Vec<Reason>) {
+        let reading = Arc::new(Reading { route: Some(route.clone()), ..Default::default() });
         match self {
             Self::Cluster(routes) => {
                 let clash = routes.claims.check_new(&route.claims(), server).err();
-                (routes.facts(server), clash.into_iter().collect())
+                (routes.facts(server, reading), clash.into_iter().collect())
             }
             Self::File(file) => {
                 let facts = Facts {
-                    reading: Reading { route: Some(route.clone()), ..Default::default() },
+                    reading,
                     classes: [file.classes.clone(), IngressClass::usual()].concat(),
                     installed: Installed::EVERYTHING,
                     ..Default::default()

@@ -9,8 +9,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    Child, ChildKind, EndpointSlice, Facts, HttpRoute, Ingress, Reason, Routes, Seen, Service,
-    child::Children,
+    Child, ChildKind, EndpointSlice, Facts, HttpRoute, Ingress, Piece, Reason, Routes, Seen, Service,
+    child::{Children, candidate_names},
     claims::RECHECK,
     damper::{Damper, TRUCE},
     endpoints,
@@ -20,8 +20,8 @@ use super::{
     survey::Survey,
 };
 use crate::{
-    api::{GameServer, Meta, names},
-    engine::{ApiError, Key, Pass, Reconciler},
+    api::{GameServer, Meta},
+    engine::{ApiError, Key, Pass, Phase, Reconciler},
 };
 
 /// Where one kind of object is in the caches, the facts and the steps, and who owns it.
@@ -61,36 +61,48 @@ fn the_server(server: &GameServer, _: &Facts) -> Option<OwnerReference> {
     Some(server.as_owner())
 }
 
-/// Our attempts at one shape. A new shape starts afresh.
-#[derive(Clone)]
-struct Attempts<Kind> {
+/// Our attempts at one shape of one kind. A new shape starts afresh.
+#[derive(Default)]
+pub struct Attempts {
+    piece: Piece,
     shape: u64,
     damper: Damper,
     has_failed: bool,
-    refused: Option<(Instant, Reason)>,
-    kind: PhantomData<Kind>,
+    /// The API server called the shape invalid, so it is not sent again before then.
+    not_before: Option<Instant>,
+    pub obstacle: Option<Reason>,
 }
 
 pub struct Keeper<Kind>(Arc<Routes>, PhantomData<Kind>);
 
 #[async_trait]
 impl<Kind: Part> Reconciler<GameServer> for Keeper<Kind> {
+    fn phase(&self) -> Phase {
+        Phase::Act
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
-        pass.findings.get().is_some_and(|Survey { decision, .. }| Kind::step(&decision.steps).is_some())
+        let is_blocked = |attempts: &Attempts| attempts.piece == Kind::PIECE && attempts.obstacle.is_some();
+        Self::step(pass).is_some() || pass.memory.attempts.iter().any(is_blocked)
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        let Some(Survey { facts, decision }) = pass.findings.get() else { return Ok(()) };
-        let Some((step, owner)) = Kind::step(&decision.steps).cloned().zip(Kind::owner(pass, facts)) else {
-            return Ok(());
-        };
-        let shape = step.shape().map_or(0, Shape::fingerprint);
-        let fresh =
-            || Attempts { shape, damper: Damper::default(), has_failed: false, refused: None, kind: PhantomData };
-        let mut attempts =
-            pass.memory.remove::<Attempts<Kind>>().filter(|known| known.shape == shape).unwrap_or_else(fresh);
-        let outcome = self.attempt(pass, step, &owner, &mut attempts).await;
-        pass.memory.insert(attempts);
+        let mut earlier = pass.memory.attempts.extract_if(.., |attempts| attempts.piece == Kind::PIECE).last();
+        let known_obstacle = earlier.as_ref().and_then(|attempts| attempts.obstacle.clone());
+        let (mut outcome, mut obstacle) = (Ok(()), None);
+        if let Some((step, owner)) = Self::step(pass).map(|(step, owner)| (step.clone(), owner)) {
+            let shape = step.shape().map_or(0, Shape::fingerprint);
+            let fresh = || Attempts { piece: Kind::PIECE, shape, ..Default::default() };
+            let mut attempts = earlier.take_if(|known| known.shape == shape).unwrap_or_else(fresh);
+            outcome = self.attempt(pass, step, &owner, &mut attempts).await;
+            obstacle = attempts.obstacle.clone();
+            pass.memory.attempts.reserve_exact(1);
+            pass.memory.attempts.push(attempts);
+        }
+        if obstacle != known_obstacle {
+            // The verdict was stored before this.
+            pass.wake_in(Duration::ZERO);
+        }
         outcome
     }
 }
@@ -100,43 +112,45 @@ impl<Kind: Part> Keeper<Kind> {
         Box::new(Self(routes.clone(), PhantomData))
     }
 
+    fn step(pass: &Pass<GameServer>) -> Option<(&Step<Kind>, OwnerReference)> {
+        let Survey { facts, decision } = pass.findings.survey.as_deref()?;
+        Some((Kind::step(&decision.steps)?, Kind::owner(pass, facts)?))
+    }
+
     async fn attempt(
         &self,
         pass: &mut Pass<GameServer>,
         step: Step<Kind>,
         owner: &OwnerReference,
-        attempts: &mut Attempts<Kind>,
+        attempts: &mut Attempts,
     ) -> anyhow::Result<()> {
-        if attempts.has_failed && pass.state() != pass.stored().state() {
-            // Let the new state be stored first. That write brings another pass.
+        if let Some(retry_at) = attempts.not_before.filter(|retry_at| *retry_at > Instant::now()) {
+            pass.wake_in(retry_at - Instant::now());
             return Ok(());
-        }
-        if let Some((retry_at, why)) = attempts.refused.clone().filter(|(retry_at, _)| *retry_at > Instant::now()) {
-            return block(pass, why, retry_at - Instant::now());
         }
         let claims = step.shape().map(|shape| &*shape.claims).unwrap_or_default();
         let _reservation = match self.0.claims.reserve(claims, pass) {
             Ok(reservation) => reservation,
-            Err(clash) => return block(pass, clash, RECHECK),
+            Err(clash) => return attempts.block(pass, clash, RECHECK),
         };
         let is_dry_run = Kind::children(&self.0).store.is_dry_run();
         if !attempts.has_failed
             && !is_dry_run
             && let Err(pause) = attempts.damper.permit()
         {
-            return block(pass, Reason::Contested(Kind::PIECE), pause);
+            return attempts.block(pass, Reason::Contested(Kind::PIECE), pause);
         }
 
         let outcome = self.take(pass, step, owner).await;
-        attempts.has_failed = outcome.is_err();
+        (attempts.has_failed, attempts.obstacle) = (outcome.is_err(), None);
         let Err(error) = outcome else { return Ok(()) };
         let why = Reason::Refused { piece: Kind::PIECE, message: error.to_string() };
         if error.is_invalid() {
-            attempts.refused = Some((Instant::now() + TRUCE, why.clone()));
-            return block(pass, why, TRUCE);
+            attempts.not_before = Some(Instant::now() + TRUCE);
+            return attempts.block(pass, why, TRUCE);
         }
         if error.is_forbidden() || error.is_already_exists() {
-            block(pass, why, TRUCE)?;
+            attempts.block(pass, why, TRUCE)?;
         }
         Err(anyhow::Error::from(error).context(format!("cannot write the {}", Kind::PIECE)))
     }
@@ -173,7 +187,7 @@ impl<Kind: Part> Keeper<Kind> {
         let is_ours = |child: &Arc<Child<Kind>>| {
             !child.is_terminating() && child.controller().is_some_and(|found| found.uid == owner.uid)
         };
-        for name in candidate_names(server, owner) {
+        for name in candidate_names(server, &owner.uid) {
             let mut object = shape.object(server.name());
             let identity = json!({"name": name, "namespace": server.namespace(), "ownerReferences": [owner]});
             json_patch::merge(&mut object["metadata"], &identity);
@@ -191,26 +205,14 @@ impl<Kind: Part> Keeper<Kind> {
                 return store.patch(&ours, patch).await;
             }
         }
-        let clash = kube::core::Status::failure(
-            "its name is taken by an object that this server does not own",
-            "AlreadyExists",
-        );
-        Err(ApiError::Refused(clash.with_code(409).boxed()))
+        Err(ApiError::refusal(409, "AlreadyExists", "its name is taken by an object that this server does not own"))
     }
 }
 
-/// The first obstacle stands.
-fn block(pass: &mut Pass<GameServer>, why: Reason, retry_in: Duration) -> anyhow::Result<()> {
-    Survey::revise(pass, |facts| _ = facts.obstacle.get_or_insert(why));
-    pass.wake_in(retry_in);
-    Ok(())
-}
-
-/// Each is valid for every kind. A Service's name may have no dot, and must begin with a letter.
-fn candidate_names(server: &GameServer, owner: &OwnerReference) -> impl Iterator<Item = String> {
-    let name = server.name();
-    let begins_with_letter = name.starts_with(|first: char| first.is_ascii_lowercase());
-    let base = format!("{}{}", if begins_with_letter { "" } else { "gs-" }, name.replace('.', "-"));
-    let own = (base == name).then(|| name.to_owned());
-    own.into_iter().chain([names::with_suffix(&base, &names::digest(&owner.uid, 3), names::MAX_LABEL)])
+impl Attempts {
+    fn block(&mut self, pass: &mut Pass<GameServer>, why: Reason, retry_in: Duration) -> anyhow::Result<()> {
+        self.obstacle = Some(why);
+        pass.wake_in(retry_in);
+        Ok(())
+    }
 }

@@ -2,7 +2,7 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::proxies::NamedProxy;
+use super::{namespaces::Namespaces, proxies::NamedProxy};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "routes")]
@@ -42,6 +42,8 @@ pub struct Policy {
     /// Pass through every annotation, even those that configure the shared proxy or reach into other namespaces
     #[arg(long)]
     pub allow_snippets: bool,
+    #[arg(skip)]
+    pub namespaces: Namespaces,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

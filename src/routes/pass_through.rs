@@ -2,29 +2,41 @@
 
 mod reach;
 
-use super::{Policy, Reading, template::Fields};
+use super::{Policy, Reading, route::Host, template::Fields};
 use crate::api::{GameServer, Meta, TemplateMeta, keys, names};
 
-pub fn collect(server: &GameServer, prefix: &str, policy: &Policy, reading: &mut Reading) -> TemplateMeta {
-    let (mut metadata, fields) = (TemplateMeta::default(), Fields::of(server));
-    for (map, entries) in [("labels", server.labels()), ("annotations", server.annotations())] {
-        for (source, value) in entries {
-            let Some(key) = source.strip_prefix(prefix) else { continue };
-            let field = format!("metadata.{map}[{source}]");
-            let rendered = check_key(key)
-                .and_then(|()| fields.render(value))
-                .and_then(|rendered| reach::check(key, &rendered.text, server.namespace(), policy).map(|()| rendered));
-            match rendered {
-                Err(message) => reading.errors.add(field, message),
-                Ok(rendered) => {
-                    rendered.warning.inspect(|warning| reading.warnings.add(field, warning));
-                    let target = if map == "labels" { &mut metadata.labels } else { &mut metadata.annotations };
-                    target.insert(key.into(), rendered.text);
+/// A server, and what its values are judged by.
+pub struct Source<'a> {
+    pub server: &'a GameServer,
+    pub policy: &'a Policy,
+    pub fields: &'a Fields,
+    pub hosts: &'a [Host],
+    /// Others have paths on the same hosts.
+    pub shares_hosts: bool,
+}
+
+impl Source<'_> {
+    pub fn collect(&self, prefix: &str, reading: &mut Reading) -> TemplateMeta {
+        let mut metadata = TemplateMeta::default();
+        for (map, entries) in [("labels", self.server.labels()), ("annotations", self.server.annotations())] {
+            for (source, value) in entries {
+                let Some(key) = source.strip_prefix(prefix) else { continue };
+                let field = format!("metadata.{map}[{source}]");
+                let rendered = check_key(key)
+                    .and_then(|()| self.fields.render(value))
+                    .and_then(|rendered| self.check_reach(key, &rendered.text, prefix).map(|()| rendered));
+                match rendered {
+                    Err(message) => reading.errors.add(field, message),
+                    Ok(rendered) => {
+                        rendered.warning.inspect(|warning| reading.warnings.add(field, warning));
+                        let target = if map == "labels" { &mut metadata.labels } else { &mut metadata.annotations };
+                        target.insert(key.into(), rendered.text);
+                    }
                 }
             }
         }
+        metadata
     }
-    metadata
 }
 
 fn check_key(key: &str) -> Result<(), String> {

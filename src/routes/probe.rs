@@ -11,7 +11,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 pub use player::reach_as_a_player;
 use tokio::{
-    sync::{Notify, Semaphore},
+    sync::Notify,
     task::JoinSet,
     time::{Instant, sleep},
 };
@@ -28,10 +28,10 @@ use super::{
 };
 use crate::{
     api::{GameServer, State, limits},
-    engine::{Budget, Key, Memo, Pass, Queue},
+    engine::{Budget, Key, Limiter, Memo, Pass, Queue, Share},
 };
 
-/// Each probe under way lengthens the pause of all by this much, so that together they retry 100 times a second at most.
+/// Each probe under way lengthens the pause of all in its namespace by this much, so that together they retry 100 times a second at most.
 const PAUSE_FOR_EACH: Duration = Duration::from_millis(10);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -82,14 +82,13 @@ pub enum Finding {
     Proven,
 }
 
-/// The asking of one question. Dropping the last copy stops it.
-#[derive(Clone)]
+/// The asking of one question. Dropping it stops that.
 pub struct Probe {
     question: Arc<Question>,
     /// The server's, when we last looked.
     state: State,
     shared: Arc<Shared>,
-    _task: Arc<JoinSet<()>>,
+    _task: JoinSet<()>,
 }
 
 #[derive(Default)]
@@ -108,11 +107,9 @@ pub struct Prober {
     proxies: Arc<Proxies>,
     queue: Queue,
     dialler: Dialler,
-    slots: Semaphore,
+    slots: Limiter,
     budget: Mutex<Budget>,
     controls: Memo<Request, Answer>,
-    /// Each task holds a copy.
-    under_way: Arc<()>,
     backlog_cleared: Notify,
     last_cleared: Mutex<Option<Instant>>,
 }
@@ -124,10 +121,9 @@ impl Prober {
             proxies,
             queue,
             dialler: Dialler::new()?,
-            slots: Semaphore::new(limits::PROBES_AT_ONCE),
+            slots: Limiter::new(limits::PROBES_AT_ONCE, 2 * limits::PROBES_AT_ONCE),
             budget: Mutex::new(Budget::new(limits::PROBES_AT_ONCE as u32, interval)),
             controls: Memo::new(CONTROL_LIFETIME),
-            under_way: Arc::default(),
             backlog_cleared: Notify::new(),
             last_cleared: Mutex::default(),
         }))
@@ -135,25 +131,25 @@ impl Prober {
 
     /// Sees to it that this question is being asked for the server, and no other. Each new finding brings a pass.
     pub fn keep_asking(self: &Arc<Self>, pass: &mut Pass<GameServer>, question: Option<Arc<Question>>) {
-        let running = pass.memory.remove::<Probe>();
+        let running = pass.memory.probe.take();
         let Some(question) = question else { return };
         let mut probe = running.filter(|probe| probe.question == question).unwrap_or_else(|| {
             let (shared, mut task) = (Arc::<Shared>::default(), JoinSet::new());
             task.spawn(self.clone().pursue(Key::of(&**pass), question.clone(), shared.clone()));
-            Probe { question, state: pass.state(), shared, _task: Arc::new(task) }
+            Probe { question, state: pass.state(), shared, _task: task }
         });
         if std::mem::replace(&mut probe.state, pass.state()) != pass.state() {
             probe.shared.try_now.notify_one();
         }
-        pass.memory.insert(probe);
+        pass.memory.probe = Some(probe);
     }
 
     async fn pursue(self: Arc<Self>, server: Key, question: Arc<Question>, shared: Arc<Shared>) {
-        let _counted = self.under_way.clone();
+        let world = Asker { prober: &self, share: self.slots.of(server.namespace()) };
         if question.is_change {
             sleep(RELOAD).await;
         }
-        let inquiry = Inquiry::new(&*self, &question);
+        let inquiry = Inquiry::new(&world, &question);
         loop {
             // Boxed, so that a probe that only waits is small.
             let finding = Box::pin(inquiry.attempt()).await;
@@ -164,7 +160,7 @@ impl Prober {
                 break;
             }
             tokio::select! {
-                () = sleep(pause(inquiry.age(), Arc::strong_count(&self.under_way) - 1)) => {}
+                () = sleep(pause(inquiry.age(), world.share.users())) => {}
                 () = shared.try_now.notified() => {}
                 () = self.backlog_cleared.notified() => {}
             }
@@ -181,29 +177,43 @@ fn pause(age: Duration, probes: usize) -> Duration {
     (age / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE).max(PAUSE_FOR_EACH * probes as u32)
 }
 
-impl World for Prober {
-    async fn ask(&self, request: &Request) -> Answer {
-        let _slot = self.slots.acquire().await;
+impl Prober {
+    async fn ask(&self, request: &Request, share: &Arc<Share>) -> Answer {
+        let _slot = share.enter().await;
         let wait = self.budget.lock().book(1, Duration::MAX).unwrap_or_default();
         if !wait.is_zero() {
             sleep(wait).await;
         }
         Box::pin(self.dialler.ask(request)).await
     }
+}
 
+/// The network as one namespace may use it.
+struct Asker<'a> {
+    prober: &'a Prober,
+    share: Arc<Share>,
+}
+
+impl World for Asker<'_> {
+    async fn ask(&self, request: &Request) -> Answer {
+        Box::pin(self.prober.ask(request, &self.share)).await
+    }
+
+    /// Any namespace may wait for this answer, so it waits for none's turn.
     async fn recall(&self, control: &Request) -> Answer {
-        self.controls.get_or(control.clone(), self.ask(control)).await
+        let common = self.prober.slots.of("");
+        self.prober.controls.get_or(control.clone(), Box::pin(self.prober.ask(control, &common))).await
     }
 
     fn ways(&self, site: &Site, is_tls: bool) -> Vec<Way> {
-        self.proxies.ways(site, is_tls)
+        self.prober.proxies.ways(site, is_tls)
     }
 
     async fn replicas(&self, way: &Way) -> Result<Vec<SocketAddr>, String> {
-        Box::pin(self.proxies.replicas(way)).await
+        Box::pin(self.prober.proxies.replicas(way)).await
     }
 
     fn is_busy(&self, site: &Site) -> bool {
-        self.proxies.is_busy(site)
+        self.prober.proxies.is_busy(site)
     }
 }

@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use super::{Decision, Link, Reason, Routes, Verdict, claims::RECHECK, damper::Damper, probe::Probe, survey::Survey};
+use super::{Decision, Link, Reason, Routes, Verdict, claims::RECHECK, survey::Survey};
 use crate::{
-    api::{GameServer, Meta, State, Timestamp, keys},
-    engine::{Pass, Reconciler},
+    api::{GameServer, Meta, State, keys},
+    engine::{Pass, Phase, Reconciler},
 };
 
 const OUTPUTS: [&str; 6] =
@@ -19,16 +19,25 @@ pub struct Readiness(pub Arc<Routes>);
 
 #[async_trait]
 impl Reconciler<GameServer> for Readiness {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         pass.wants_route()
-            || pass.memory.get::<Probe>().is_some()
+            || pass.memory.probe.is_some()
             || pass.label(keys::ROUTABLE).is_some()
             || OUTPUTS.iter().any(|key| pass.annotation(key).is_some())
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        let Some(Survey { decision, .. }) = pass.findings.remove() else { return Ok(()) };
-        let Decision { verdict, question, is_provisional, verified, urls, warnings, .. } = decision;
+        let Some(Survey { decision, facts }) = pass.findings.survey.as_deref() else { return Ok(()) };
+        let Decision { verdict, question, is_provisional, verified, urls, warnings, .. } = decision.clone();
+        // The pod's deletion comes next, and may be all that is left before the server itself goes.
+        if pass.is_terminating() && pass.has_finalizer() && !facts.pod.as_ref().is_some_and(|pod| pod.is_terminating())
+        {
+            return Ok(());
+        }
         let question = question.filter(|_| pass.is_live());
         self.0.prober.keep_asking(pass, question);
         let Some(verdict) = verdict else {
@@ -68,18 +77,15 @@ fn is_marked_by_octops(server: &GameServer) -> bool {
     server.label(keys::ROUTABLE).is_none() && server.annotation(keys::URL).is_none()
 }
 
-#[derive(Clone)]
-struct WaitingSince(Link, Timestamp);
-
 /// The reason to store. A wait is worth a write only once it has had its time, or if the route worked before.
 fn report(pass: &mut Pass<GameServer>, reason: Option<&Reason>, is_obstacle: bool) -> Option<Reason> {
-    let earlier = pass.memory.remove::<WaitingSince>();
+    let earlier = pass.memory.waiting.take();
     let reason = reason?;
     if matches!(reason, Reason::Clash { .. }) {
         pass.wake_in(RECHECK);
     }
-    let since = earlier.filter(|earlier| earlier.0 == reason.link()).map_or_else(Timestamp::now, |earlier| earlier.1);
-    pass.memory.insert(WaitingSince(reason.link(), since));
+    let since = earlier.filter(|earlier| earlier.0 == reason.link()).map_or_else(crate::api::now, |earlier| earlier.1);
+    pass.memory.waiting = Some((reason.link(), since));
     let is_hurried = pass.state() >= State::Ready && reason.is_the_servers_own();
     let patience = reason.patience().filter(|_| is_obstacle);
     let patience = patience.map(|patience| if is_hurried { patience.min(PATIENCE_ONCE_READY) } else { patience });
@@ -114,7 +120,7 @@ fn mark(pass: &mut Pass<GameServer>, is_ready: bool) {
     // We always write the label with the annotation, so someone else has changed one. Octops does, while it still runs.
     if label.is_some()
         && label != annotation
-        && let Err(pause) = pass.memory.get_or_insert_default::<Damper>().permit()
+        && let Err(pause) = pass.memory.mark_repairs.permit()
     {
         pass.warn("Failed", format!("something else keeps changing {}; is Octops still running?", keys::INGRESS_READY));
         pass.wake_in(pause);

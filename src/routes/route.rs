@@ -18,7 +18,8 @@ pub struct Route {
     pub metadata: TemplateMeta,
     pub service_metadata: TemplateMeta,
     pub probe_path: String,
-    pub url_template: Option<String>,
+    /// What the URL template gives for each host, without TLS and with it.
+    pub custom_urls: Option<[Vec<String>; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,10 +53,21 @@ impl Parent {
     }
 }
 
+pub fn scheme(ends_tls: bool) -> &'static str {
+    if ends_tls { "https" } else { "http" }
+}
+
 impl Route {
     /// The path that the proxy matches.
     pub fn path(&self) -> &str {
         if self.prefix.is_empty() { "/" } else { &self.prefix }
+    }
+
+    /// What to give a player, for each host.
+    pub fn urls(&self, ends_tls: bool) -> Vec<String> {
+        let plain =
+            || self.hosts.iter().map(|host| format!("{}://{}{}", scheme(ends_tls), host.name, self.prefix)).collect();
+        self.custom_urls.as_ref().map_or_else(plain, |urls| urls[usize::from(ends_tls)].clone())
     }
 
     pub fn parent(&self) -> Option<&Parent> {

@@ -1,20 +1,22 @@
 //! Opens the routes' part of a pass: gathers the facts from the caches, and decides.
 
-use std::sync::Arc;
+use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
 
 use async_trait::async_trait;
 
 use super::{
-    ChildKind, Decision, Facts, Installed, Routes, Seen, child::Children, decide, endpoints, ingress, probe::Probe,
-    read,
+    ChildKind, Decision, Facts, Installed, Reading, Routes, Seen, child::Children, decide, endpoints, ingress,
+    probe::Probe, read, template,
 };
 use crate::{
-    api::{GameServer, Meta, State},
-    engine::{Key, Pass, Reconciler},
+    api::{GameServer, Meta, State, keys},
+    engine::{Key, Pass, Phase, Reconciler},
 };
 
-/// A finding: the facts as this pass has left them, and what follows from them.
-#[derive(Clone)]
+/// The facts as this pass has left them, and what follows from them.
 pub struct Survey {
     pub facts: Facts,
     pub decision: Decision,
@@ -23,15 +25,11 @@ pub struct Survey {
 impl Survey {
     /// Changes the facts, and decides again.
     pub fn revise(pass: &mut Pass<GameServer>, change: impl FnOnce(&mut Facts)) {
-        if let Some(Self { mut facts, .. }) = pass.findings.remove() {
-            change(&mut facts);
-            Self::conclude(pass, facts);
+        if let Some(mut survey) = pass.findings.survey.take() {
+            change(&mut survey.facts);
+            survey.decision = decide(pass, &survey.facts);
+            pass.findings.survey = Some(survey);
         }
-    }
-
-    fn conclude(pass: &mut Pass<GameServer>, facts: Facts) {
-        let decision = decide(pass, &facts);
-        pass.findings.insert(Self { facts, decision });
     }
 }
 
@@ -39,30 +37,62 @@ pub struct TakeSurvey(pub Arc<Routes>);
 
 #[async_trait]
 impl Reconciler<GameServer> for TakeSurvey {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         // Such a server is about to be deleted, and a write would only get in the way.
         pass.state() != State::Shutdown || pass.is_terminating()
     }
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
-        let facts = Facts { probe: pass.memory.get().and_then(Probe::finding), ..self.0.facts(pass) };
+        let reading = self.read_annotations(pass).await?;
+        let (probe, obstacle) = (pass.memory.probe.as_ref().and_then(Probe::finding), pass.memory.obstacle().cloned());
+        let facts = Facts { probe, obstacle, ..self.0.facts(pass, reading) };
         for warning in facts.reading.warnings.0.iter().chain(&pass.control_problems().0) {
             pass.warn("Suspicious", warning.to_string());
         }
-        Survey::conclude(pass, facts);
+        pass.findings.survey = Some(Survey { decision: decide(pass, &facts), facts }.into());
         Ok(())
     }
 }
 
+impl TakeSurvey {
+    /// Templates are run once for each change of their inputs, and on another thread.
+    async fn read_annotations(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<Arc<Reading>> {
+        let (routes, known) = (self.0.clone(), pass.memory.reading.take());
+        if template::sources(pass).next().is_none() {
+            return Ok(read(pass, &routes.options.policy).into());
+        }
+        let is_input = |(key, _): &(&String, &String)| {
+            (key.starts_with("octops") && *key != keys::INGRESS_READY)
+                || keys::ROUTE_SETTINGS.contains(&key.as_str())
+                || *key == keys::DEV_ADDRESS
+        };
+        let entries = Vec::from_iter(pass.labels().iter().chain(pass.annotations()).filter(is_input));
+        let inputs = (entries, &pass.spec.ports, routes.options.policy.namespaces.version());
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(inputs);
+        let reading = match known.filter(|(known, _)| *known == hash) {
+            Some((_, reading)) => reading,
+            None => {
+                let (share, server) = (routes.evaluators.of(pass.namespace()), GameServer::clone(pass));
+                share.compute(move || read(&server, &routes.options.policy)).await?.into()
+            }
+        };
+        Ok(pass.memory.reading.insert((hash, reading)).1.clone())
+    }
+}
+
 fn seen<Kind: ChildKind>(children: &Children<Kind>, server: &GameServer) -> Vec<Seen<Kind>> {
-    children.of(server.namespace(), server.uid()).into_iter().map(Seen::from).collect()
+    children.of(server, server.uid()).into_iter().map(Seen::from).collect()
 }
 
 impl Routes {
-    pub fn facts(&self, server: &GameServer) -> Facts {
+    pub fn facts(&self, server: &GameServer, reading: Arc<Reading>) -> Facts {
         let policy = &self.options.policy;
         let mut facts = Facts {
-            reading: read(server, policy),
+            reading,
             pod: self.pods.of(server),
             services: seen(&self.services, server),
             middlewares: seen(&self.middlewares, server),
@@ -78,7 +108,7 @@ impl Routes {
             is_dry_run: self.services.store.is_dry_run(),
             ..Default::default()
         };
-        let own = endpoints::owner(server, &facts).map(|owner| self.slices.of(server.namespace(), &owner.uid));
+        let own = endpoints::owner(server, &facts).map(|owner| self.slices.of(server, &owner.uid));
         facts.own_slices = own.into_iter().flatten().map(Seen::from).collect();
         let all = facts.services.first().map(|service| self.slices_of(service)).unwrap_or_default();
         let others = all.into_iter().filter(|slice| facts.own_slices.iter().all(|own| own.uid() != slice.uid()));

@@ -1,18 +1,30 @@
 //! Go templates in annotation values, within limits.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use gtmpl_ng::{Context, Limits, Template, Value};
 
 use super::typos::closest;
-use crate::api::{GameServer, Meta, Port, limits::TEMPLATE_BYTES};
+use crate::api::{GameServer, Meta, Port, keys, limits::TEMPLATE_BYTES};
 
 const MOST_ITERATIONS: usize = 1000;
 const MOST_NESTING: usize = 48;
+/// For all of one server's templates that loop. Any other is bounded by its length.
+const LOOPING_TIME: Duration = Duration::from_millis(250);
 
-/// What a template may name.
+/// The server's values that are templates.
+pub fn sources(server: &GameServer) -> impl Iterator<Item = &String> {
+    let entries = server.labels().iter().chain(server.annotations());
+    let is_rendered = |key: &str| key.starts_with("octops") || key == keys::URL_TEMPLATE;
+    entries.filter(move |(key, value)| is_rendered(key) && value.contains("{{")).map(|(_, value)| value)
+}
+
+/// What a template may name, and until when it may loop.
 #[derive(Clone)]
-pub struct Fields(Vec<(&'static str, Value)>);
+pub struct Fields(Vec<(&'static str, Value)>, Instant);
 
 pub struct Rendered {
     pub text: String,
@@ -23,11 +35,12 @@ pub struct Rendered {
 impl Fields {
     pub fn of(server: &GameServer) -> Self {
         let port = server.spec.ports.first().map_or(0, Port::public_number);
-        Self(vec![
+        let fields = vec![
             ("Name", server.name().into()),
             ("Namespace", server.namespace().into()),
             ("Port", i64::from(port).into()),
-        ])
+        ];
+        Self(fields, Instant::now() + LOOPING_TIME)
     }
 
     pub fn with(mut self, name: &'static str, value: &str) -> Self {
@@ -43,8 +56,8 @@ impl Fields {
             return Err(format!("a template may have at most {TEMPLATE_BYTES} bytes"));
         }
         // The parser recurses on each, and a full stack cannot be recovered from.
-        if source.matches("{{").count() + source.matches('(').count() > MOST_NESTING {
-            return Err(format!("a template may have at most {MOST_NESTING} actions and parentheses"));
+        if source.matches("{{").count() + source.matches(['(', '|']).count() > MOST_NESTING {
+            return Err(format!("a template may have at most {MOST_NESTING} actions, pipes and parentheses"));
         }
         // Templates that call one another can multiply work without a loop.
         if actions(source).any(|action| ["define", "block", "template"].iter().any(|word| action.starts_with(word))) {
@@ -52,7 +65,9 @@ impl Fields {
         }
         let limits = Limits::default().with_iterations(MOST_ITERATIONS).with_total_iterations(MOST_ITERATIONS);
         let limits = limits.with_output_bytes(TEMPLATE_BYTES).with_function_output(TEMPLATE_BYTES);
-        let mut template = Template::with_limits(limits.with_deadline(std::time::Duration::from_secs(1)));
+        let time_left = self.1.saturating_duration_since(Instant::now());
+        let mut template =
+            Template::with_limits(if source.contains("range") { limits.with_deadline(time_left) } else { limits });
         template.parse(source).map_err(|error| format!("is not a valid template: {}", first_line(&error)))?;
 
         let fields: HashMap<_, _> = self.0.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();

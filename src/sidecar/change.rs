@@ -1,17 +1,19 @@
 //! What a game asks for, in a form that can be applied to whichever version of its server turns out to be current.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::sockets::Listeners;
-use crate::api::{GameServer, List, Meta, State, Timestamp, keys};
+use crate::api::{GameServer, List, Match, Meta, State, Timestamp, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     State(Transition),
     /// The pod's listening sockets, from which it follows whether the game is deaf to its route.
     Sockets(Listeners),
+    /// Reports a call that was taken, and could not be stored.
+    Problem(String),
     Label {
         key: String,
         value: String,
@@ -46,10 +48,10 @@ pub enum Change {
 pub enum Transition {
     /// Ends the allocation that was known at the time of the call, and no other.
     Ready {
-        ends: Option<Allocation>,
+        ends: Option<Match>,
     },
     Reserve {
-        ends: Option<Allocation>,
+        ends: Option<Match>,
         until: Option<Timestamp>,
     },
     /// Ready, only from a state before it.
@@ -62,17 +64,10 @@ pub enum Transition {
         at: Timestamp,
     },
     Unhealthy,
-    Shutdown,
-}
-
-/// Tells one allocation of a server from the next.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Allocation(Option<String>);
-
-impl Allocation {
-    pub fn of(server: &GameServer) -> Option<Self> {
-        (server.state() == State::Allocated).then(|| Self(server.annotation(keys::LAST_ALLOCATED).map(Into::into)))
-    }
+    /// Spares any match but the one that was known at the time of the call, if one was.
+    Shutdown {
+        ends: Option<Match>,
+    },
 }
 
 /// When the server's reservation runs out, if it has one that does.
@@ -86,11 +81,14 @@ impl Transition {
         server.is_live()
             && match self {
                 Self::Ready { ends } | Self::Reserve { ends, .. } => {
-                    Allocation::of(server).is_none_or(|current| Some(current) == *ends)
+                    server.current_match().is_none_or(|current| Some(current) == *ends)
+                }
+                Self::Shutdown { ends } => {
+                    ends.as_ref().zip(server.current_match()).is_none_or(|(known, now)| known.id == now.id)
                 }
                 Self::FirstReady => server.state().is_before_ready(),
                 Self::Expire { until } => reservation_end(server) == Some(*until),
-                Self::Allocate { .. } | Self::Unhealthy | Self::Shutdown => true,
+                Self::Allocate { .. } | Self::Unhealthy => true,
             }
     }
 
@@ -99,10 +97,11 @@ impl Transition {
             return;
         }
         server.status.reserved_until = None;
-        server.status.state = match self {
+        let state = match self {
             Self::Ready { .. } | Self::FirstReady | Self::Expire { .. } => {
-                // The controller then stores Ready and takes the mark down in one write.
-                if server.may_become_ready() && !server.is_marked_on_trust() {
+                // The controller must take the mark down, or count the game's restarts, in the write that stores Ready.
+                let may_restart = server.state().is_before_ready() && server.spec.restarts_after(1);
+                if server.may_become_ready() && !server.is_marked_on_trust() && !may_restart {
                     State::Ready
                 } else {
                     State::RequestReady
@@ -117,8 +116,14 @@ impl Transition {
                 State::Allocated
             }
             Self::Unhealthy => State::Unhealthy,
-            Self::Shutdown => State::Shutdown,
+            // Its set would otherwise replace it at once, for ever.
+            Self::Shutdown { .. } if server.state() < State::RequestReady && server.controller().is_some() => {
+                server.set_annotation(keys::SDK_PROBLEM, "the game called Shutdown before it called Ready");
+                State::Unhealthy
+            }
+            Self::Shutdown { .. } => State::Shutdown,
         };
+        server.enter(state);
     }
 }
 
@@ -132,6 +137,7 @@ impl Change {
                 let report = listeners.report(server).and_then(|report| serde_json::to_string(&report).ok());
                 server.set_annotation(keys::NOT_LISTENING, report.as_deref());
             }
+            Self::Problem(problem) => server.set_annotation(keys::SDK_PROBLEM, problem.as_str()),
             Self::Label { key, value } => server.set_label(key, value.as_str()),
             Self::Annotation { key, value } => server.set_annotation(key, value.as_str()),
             Self::Counter { name, capacity, count, add } => {
@@ -142,26 +148,26 @@ impl Change {
                 }
             }
             Self::List { name, capacity, values } => {
-                let roomy = List { capacity: crate::api::limits::LIST_CAPACITY, values: Vec::new() };
+                let roomy = List { capacity: crate::api::limits::LIST_CAPACITY, values: Arc::default() };
                 let list = status.lists.entry(name.clone()).or_insert(roomy);
                 list.capacity = capacity.unwrap_or(list.capacity);
                 if let Some(values) = values {
                     let mut seen = HashSet::new();
-                    list.values = values.iter().filter(|value| seen.insert(*value)).cloned().collect();
+                    list.values = Vec::from_iter(values.iter().filter(|value| seen.insert(*value)).cloned()).into();
                 }
-                list.values.truncate(list.capacity.try_into().unwrap_or(0));
+                Arc::make_mut(&mut list.values).truncate(list.capacity.try_into().unwrap_or(0));
             }
             Self::AddValue { list, value } => {
                 if let Some(list) = status.lists.get_mut(list)
                     && list.usage().free() > 0
                     && !list.values.contains(value)
                 {
-                    list.values.push(value.clone());
+                    Arc::make_mut(&mut list.values).push(value.clone());
                 }
             }
             Self::RemoveValue { list, value } => {
                 if let Some(list) = status.lists.get_mut(list) {
-                    list.values.retain(|other| other != value);
+                    Arc::make_mut(&mut list.values).retain(|other| other != value);
                 }
             }
         }
@@ -172,6 +178,7 @@ impl Change {
         match self {
             Self::State(_) => ("status", "state"),
             Self::Sockets(_) => ("annotation", keys::NOT_LISTENING),
+            Self::Problem(_) => ("annotation", keys::SDK_PROBLEM),
             Self::Label { key, .. } => ("label", key),
             Self::Annotation { key, .. } => ("annotation", key),
             Self::Counter { name, .. } => ("counter", name),
@@ -184,7 +191,7 @@ impl Change {
     /// Folds in the next change to the same target, if one change can stand for both.
     pub fn absorb(&mut self, next: &Self) -> bool {
         match (&mut *self, next) {
-            (Self::Label { .. } | Self::Annotation { .. } | Self::Sockets(_), _)
+            (Self::Label { .. } | Self::Annotation { .. } | Self::Sockets(_) | Self::Problem(_), _)
             | (Self::List { capacity: None, .. }, Self::List { capacity: None, values: Some(_), .. }) => {
                 *self = next.clone();
             }
@@ -210,6 +217,10 @@ impl Change {
 
     /// Whether it can open the server to players.
     pub fn opens(&self) -> bool {
-        matches!(self, Self::State(to) if !matches!(to, Transition::Unhealthy | Transition::Shutdown))
+        self.is_state() && !self.ends()
+    }
+
+    pub fn ends(&self) -> bool {
+        matches!(self, Self::State(Transition::Unhealthy | Transition::Shutdown { .. }))
     }
 }

@@ -12,10 +12,7 @@ use super::{
     },
     sdk::{Reply, Sdk},
 };
-use crate::api::{GameServerStatus, limits};
-
-/// The values of all lists together, so that the server stays within what Kubernetes will store.
-const LIST_BYTES: usize = 512 * 1024;
+use crate::api::{GameServerStatus, Size, limits};
 
 fn find<'a, T>(kind: &str, all: &'a BTreeMap<String, T>, name: &str) -> Result<&'a T, Status> {
     all.get(name).ok_or_else(|| Status::not_found(format!("{kind} {name:?} not found; declare it under spec.{kind}s")))
@@ -28,19 +25,18 @@ fn counter(status: &GameServerStatus, name: &str) -> Result<Counter, Status> {
 
 fn list(status: &GameServerStatus, name: &str) -> Result<List, Status> {
     let found = find("list", &status.lists, name)?;
-    Ok(List { name: name.into(), capacity: found.capacity, values: found.values.clone() })
+    Ok(List { name: name.into(), capacity: found.capacity, values: found.values.to_vec() })
 }
 
-fn bytes(values: &[String]) -> usize {
-    values.iter().map(String::len).sum()
-}
-
-fn check_room(status: &GameServerStatus, field: &str, added: usize, removed: usize) -> Result<(), Status> {
-    let used: usize = status.lists.values().map(|list| bytes(&list.values)).sum();
-    if added > removed && used + added - removed > LIST_BYTES {
-        return Err(Status::invalid_argument(format!("{field}: the lists would exceed {} KiB", LIST_BYTES / 1024)));
-    }
-    Ok(())
+fn check_room(
+    status: &GameServerStatus,
+    field: &str,
+    added: &[String],
+    replaced: Option<&String>,
+) -> Result<(), Status> {
+    let kept = status.lists.iter().filter(|(name, _)| Some(*name) != replaced).map(|(_, list)| list);
+    let room = Size::of_lists(kept).check_room_for(Size::of_values(added));
+    room.map_err(|limit| Status::invalid_argument(format!("{field}: {limit}")))
 }
 
 fn counter_change(status: &GameServerStatus, update: CounterUpdateRequest) -> Result<Change, Status> {
@@ -76,8 +72,12 @@ fn list_change(status: &GameServerStatus, new: List, mask: &[String]) -> Result<
         let limit = limits::LIST_CAPACITY;
         return Err(Status::out_of_range(format!("capacity: {capacity} is out of range 0 to {limit}")));
     }
-    if let Some(values) = &values {
-        check_room(status, "values", bytes(values), bytes(&current.values))?;
+    // A list that is past the limits may still shrink.
+    let is_shrinking = |values: &&Vec<String>| {
+        values.len() <= current.values.len() && values.iter().all(|value| current.values.contains(value))
+    };
+    if let Some(values) = values.as_ref().filter(|values| !is_shrinking(values)) {
+        check_room(status, "values", &values[..values.len().min(limits::LIST_CAPACITY as usize)], Some(&new.name))?;
     }
     Ok(Change::List { name: new.name, capacity, values })
 }
@@ -91,7 +91,7 @@ fn addition(status: &GameServerStatus, list: String, value: String) -> Result<Ch
     if current.values.contains(&value) {
         return Err(Status::already_exists(format!("value: already exists in list {list:?}")));
     }
-    check_room(status, "value", value.len(), 0)?;
+    check_room(status, "value", std::slice::from_ref(&value), None)?;
     Ok(Change::AddValue { list, value })
 }
 
@@ -121,7 +121,7 @@ impl Sdk {
         self.store.load().await?;
         let change = self.expected(plan)?;
         let name = change.target().1.to_owned();
-        self.store.submit(change)?;
+        self.store.accept(change)?;
         self.expected(|status| read(status, &name)).map(Response::new)
     }
 }

@@ -21,7 +21,7 @@ use super::{
     store::Store,
 };
 use crate::{
-    api::{self, GameServer, Meta, keys, text_enum},
+    api::{self, GameServer, Meta, StringMap, keys, names, text_enum},
     engine::gateway::{Failure, Fields},
 };
 
@@ -30,6 +30,8 @@ pub const CONFIGURED_PATH: &str = "/gsdk/configured";
 /// On the health port, followed by the server's uid, which keeps the rest of the pod network from ending a match.
 pub const TERMINATE_PATH: &str = "/gsdk/terminate";
 
+/// A file in the GSDK folder, as a game says which GSDK it has only once, and the sidecar may restart.
+const NEEDS_UUID: &str = "Config/needs-uuid";
 const PLAYERS_LIST: &str = "players";
 /// A game hears of its allocation only in the reply to a heartbeat.
 const STANDING_BY_INTERVAL: Duration = Duration::from_millis(100);
@@ -50,17 +52,20 @@ struct Heartbeat {
 #[serde(rename_all = "camelCase")]
 struct Instruction {
     operation: Operation,
-    session_config: Session,
+    /// The Java GSDK fails on one with no id, and Unity's on Active without one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session_config: Option<Session>,
     next_heartbeat_interval_ms: u128,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Session {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    session_id: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    session_cookie: Option<String>,
+    session_id: String,
+    session_cookie: String,
+    /// The id as it was given, if `session_id` had to differ.
+    #[serde(skip_serializing_if = "StringMap::is_empty")]
+    metadata: StringMap,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     initial_players: Vec<String>,
 }
@@ -97,7 +102,7 @@ impl Heartbeat {
     fn transition(&self, server: &GameServer) -> Option<Transition> {
         match self.state {
             _ if !server.is_live() => None,
-            GameState::Terminated => Some(Transition::Shutdown),
+            GameState::Terminated => Some(Transition::Shutdown { ends: server.current_match() }),
             // The C# GSDK reports bad health until the game has registered its callback.
             GameState::Initializing => None,
             _ if !self.is_healthy && !server.spec.health.disabled => Some(Transition::Unhealthy),
@@ -108,13 +113,22 @@ impl Heartbeat {
 }
 
 impl Session {
-    fn of(server: &GameServer) -> Self {
-        let text = |key| server.annotation(key).filter(|text| !text.is_empty()).map(String::from);
-        let players = server.annotation(keys::INITIAL_PLAYERS).unwrap_or_default();
+    fn of(server: &GameServer, needs_uuid: bool) -> Self {
+        let text = |key| server.annotation(key).filter(|_| !server.has_stale_sessions()).unwrap_or_default();
+        let (id, players) = (text(keys::SESSION_ID), text(keys::INITIAL_PLAYERS));
+        let (session_id, original) = match id {
+            "" => (
+                names::uuid_of(&format!("{} {}", server.uid(), server.annotation(keys::MATCH).unwrap_or_default())),
+                None,
+            ),
+            _ if needs_uuid && !names::is_uuid(id) => (names::uuid_of(id), Some((keys::SESSION_ID.into(), id.into()))),
+            _ => (id.into(), None),
+        };
         let by_commas = |_| players.split(',').map(str::trim).filter(|id| !id.is_empty()).map(String::from).collect();
         Self {
-            session_id: text(keys::SESSION_ID),
-            session_cookie: text(keys::SESSION_COOKIE),
+            session_id,
+            session_cookie: text(keys::SESSION_COOKIE).into(),
+            metadata: original.into_iter().collect(),
             initial_players: serde_json::from_str(players).unwrap_or_else(by_commas),
         }
     }
@@ -145,7 +159,7 @@ impl Agent {
         Router::new()
             .route("/v1/sessionHosts/{id}", any(heartbeat))
             .route("/v1/sessionHosts/{id}/heartbeats", any(heartbeat))
-            .route("/v1/metrics/{id}/gsdkinfo", any(async || ()))
+            .route("/v1/metrics/{id}/gsdkinfo", any(introduction))
             .with_state(self.clone())
     }
 
@@ -194,7 +208,7 @@ impl Agent {
         let interval = if is_standing_by { STANDING_BY_INTERVAL } else { USUAL_INTERVAL };
         Instruction {
             operation,
-            session_config: allocated.map(Session::of).unwrap_or_default(),
+            session_config: allocated.map(|server| Session::of(server, self.folder.join(NEEDS_UUID).exists())),
             next_heartbeat_interval_ms: interval.as_millis(),
         }
     }
@@ -203,8 +217,17 @@ impl Agent {
 async fn heartbeat(State(agent): State<Arc<Agent>>, body: Fields) -> Result<Json<Instruction>, Failure> {
     let beat = Heartbeat::parse(&body.0).map_err(Failure::invalid)?;
     let state = beat.state;
-    agent.record(beat)?;
+    // Unity's GSDK would pause for 30 s after an error, and the next heartbeat says it all again.
+    _ = agent.record(beat).inspect_err(|error| tracing::warn!("a heartbeat was not recorded: {}", error.message()));
     Ok(Json(agent.instruction(state)))
+}
+
+/// The C# and Java GSDKs cannot read a session id that is not a UUID.
+async fn introduction(State(agent): State<Arc<Agent>>, body: Result<Fields, Failure>) {
+    if body.is_ok_and(|body| matches!(field(&body.0, "Flavor").as_str(), Some("C#" | "Java"))) {
+        _ = std::fs::write(agent.folder.join(NEEDS_UUID), "")
+            .inspect_err(|error| tracing::warn!("{NEEDS_UUID}: {error}"));
+    }
 }
 
 async fn configured(State(agent): State<Arc<Agent>>) -> (StatusCode, &'static str) {

@@ -7,7 +7,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::change::Change;
+use super::{change::Change, replay};
 use crate::api::{GameServer, Meta, Timestamp, keys};
 
 /// How many changes may wait, after merging.
@@ -43,6 +43,8 @@ pub struct Ledger {
     suspect: Ticket,
     is_gone: bool,
     is_hurried: bool,
+    /// Why the API server keeps refusing the sidecar itself, if it does.
+    pub denial: Option<String>,
 }
 
 fn version(server: &GameServer) -> Option<u64> {
@@ -97,6 +99,24 @@ impl Ledger {
         Ok(self.last_ticket())
     }
 
+    /// Takes in the answer to a read that began when `known` was stored. If it is older, the cluster was restored.
+    pub fn observe_fresh(&mut self, server: GameServer, known: Option<&GameServer>) {
+        let has_gone_back = |known: &GameServer| known.uid() == server.uid() && version(&server) < version(known);
+        if !known.is_some_and(has_gone_back) {
+            return self.observe(server);
+        }
+        (self.is_gone, self.open_write) = (false, None);
+        self.replay_on(server);
+    }
+
+    fn replay_on(&mut self, mut server: GameServer) {
+        server.metadata.managed_fields = None;
+        let again = self.stored.as_ref().map(|known| replay::changes(known, &server)).unwrap_or_default();
+        // Tickets count places in the queue, so those given out now stand for earlier changes, and may settle early.
+        again.into_iter().rev().for_each(|change| self.queue.push_front(change));
+        self.replace(server);
+    }
+
     /// Takes in a version from the API server, by whichever way it came. Versions may arrive out of order.
     pub fn observe(&mut self, mut server: GameServer) {
         if let Some(stored) = &self.stored {
@@ -112,6 +132,11 @@ impl Ledger {
             && server.annotation(keys::SDK_WRITE) == write.after.annotation(keys::SDK_WRITE)
         {
             self.drop_through(write.through);
+        }
+        let has_forgotten =
+            |stored: &Arc<GameServer>| stored.state().has_called_ready() && !server.state().has_called_ready();
+        if self.stored.as_ref().is_some_and(has_forgotten) && server.annotation(keys::SDK_WRITE).is_none() {
+            return self.replay_on(server);
         }
         self.replace(server);
     }
@@ -149,6 +174,15 @@ impl Ledger {
             }
         }
         self.open_write.clone()
+    }
+
+    /// The server's end alone, if that waits behind a write that keeps failing. Only one of the two can be stored.
+    pub fn ending_alone(&self) -> Option<(Arc<GameServer>, GameServer)> {
+        let before = self.stored.clone().filter(|stored| stored.is_live())?;
+        let mut after = GameServer::clone(&before);
+        // The game's earlier states decide what its ending means.
+        self.queue.iter().filter(|change| change.is_state()).for_each(|change| change.apply(&mut after));
+        after.state().is_final().then_some((before, after))
     }
 
     /// The API server stored the write, and answered with `server`.

@@ -6,8 +6,10 @@ use std::{
 };
 
 use anyhow::Context;
-use axum::{Router, serve::ListenerExt};
+use axum::Router;
 use tokio::net::TcpListener;
+
+use crate::engine::server::{Limits, Port};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Interface {
@@ -68,10 +70,9 @@ impl Listener {
     }
 
     /// Serves HTTP/1 and plain HTTP/2 until the process ends.
-    pub fn serve(self, router: Router) {
-        for socket in self.sockets {
-            let socket = socket.tap_io(|connection| _ = connection.set_nodelay(true));
-            tokio::spawn(axum::serve(socket, router.clone().into_make_service()).into_future());
+    pub fn serve(self, router: Router, limits: Limits) {
+        for listener in self.sockets {
+            tokio::spawn(Port { listener, tls: None, router: router.clone(), limits }.serve(std::future::pending()));
         }
     }
 }

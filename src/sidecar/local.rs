@@ -46,7 +46,7 @@ pub fn apply(ledger: &mut Ledger, change: &Change) {
     }
     change.apply(&mut server);
     if server.state() == State::RequestReady {
-        server.status.state = State::Ready;
+        server.enter(State::Ready);
     }
     if change.is_state() {
         tracing::info!(state = %server.state(), "state set");

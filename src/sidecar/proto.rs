@@ -52,7 +52,9 @@ impl From<api::GameServerStatus> for Status {
         let port = |api::StatusPort { name, port }| status::Port { name, port: port.into() };
         let address = |api::Address { kind, address }| status::Address { r#type: kind, address };
         let counter = |(name, api::Counter { count, capacity })| (name, status::CounterStatus { count, capacity });
-        let list = |(name, api::List { capacity, values })| (name, status::ListStatus { capacity, values });
+        let list = |(name, api::List { capacity, values })| {
+            (name, status::ListStatus { capacity, values: Vec::clone(&values) })
+        };
         Self {
             state: if status.state == State::New { String::new() } else { status.state.to_string() },
             address: status.address,

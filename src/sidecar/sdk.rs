@@ -7,16 +7,13 @@ use tokio::time::Instant;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::{
-    change::{Allocation, Change, Transition},
+    change::{Change, Transition},
     conformance::Calls,
     health::Pings,
     proto::stable::{self, Duration, Empty, KeyValue, sdk_server},
     store::{PATIENCE, Store},
 };
-use crate::api::{GameServer, Meta, Timestamp, keys, names};
-
-/// Kubernetes allows 256 KiB of annotations; the rest is left for the controller and for allocations.
-const METADATA_BYTES: usize = 192 * 1024;
+use crate::api::{GameServer, Match, Meta, Size, Timestamp, keys, names};
 
 pub type Reply<T> = Result<Response<T>, Status>;
 
@@ -37,17 +34,13 @@ impl Sdk {
         self.pings.record();
     }
 
-    /// `transition` is given the allocation that the game could know of.
-    async fn change_state(
-        &self,
-        call: &'static str,
-        to: impl FnOnce(Option<Allocation>) -> Transition,
-    ) -> Reply<Empty> {
+    /// `transition` is given the match that the game could know of.
+    async fn change_state(&self, call: &'static str, to: impl FnOnce(Option<Match>) -> Transition) -> Reply<Empty> {
         self.calls.record(call);
         let deadline = Instant::now() + PATIENCE;
         // Even with no server to look at, the call is kept for later.
         _ = self.store.load().await;
-        let known = self.store.read(|ledger| ledger.expected().and_then(Allocation::of));
+        let known = self.store.read(|ledger| ledger.expected().and_then(GameServer::current_match));
         self.store.transition(to(known), deadline).await?;
         Ok(Response::new(Empty {}))
     }
@@ -59,19 +52,14 @@ impl Sdk {
             let rule = "must be 1 to 59 letters, digits, '-', '_' or '.', and begin and end with a letter or digit";
             return Err(Status::invalid_argument(format!("key: {rule}")));
         }
-        if [keys::SDK_WRITE, keys::NOT_LISTENING].contains(&&*full_key) {
+        if keys::SIDECARS_OWN.contains(&&*full_key) {
             return Err(Status::invalid_argument(format!("key: {key} is reserved for the sidecar")));
         }
         _ = self.store.load().await;
-        let size_of_others = |server: &GameServer| {
-            let others = server.labels().iter().chain(server.annotations()).filter(|(key, _)| **key != full_key);
-            others.map(|(key, value)| key.len() + value.len()).sum::<usize>()
-        };
-        let used = self.store.read(|ledger| ledger.expected().map_or(0, size_of_others));
-        if used + full_key.len() + value.len() > METADATA_BYTES {
-            let limit = METADATA_BYTES / 1024;
-            return Err(Status::invalid_argument(format!("value: labels and annotations would exceed {limit} KiB")));
-        }
+        let used =
+            self.store.read(|ledger| ledger.expected().map(|server| server.size_of_metadata(|key| key == full_key)));
+        let room = used.unwrap_or_default().check_room_for(Size::of_entries([(&full_key, value)]));
+        room.map_err(|limit| Status::invalid_argument(format!("value: {limit}")))?;
         Ok(full_key)
     }
 
@@ -100,7 +88,7 @@ impl sdk_server::Sdk for Sdk {
     }
 
     async fn shutdown(&self, _: Request<Empty>) -> Reply<Empty> {
-        self.change_state("shutdown", |_| Transition::Shutdown).await
+        self.change_state("shutdown", |ends| Transition::Shutdown { ends }).await
     }
 
     async fn reserve(&self, request: Request<Duration>) -> Reply<Empty> {
@@ -134,7 +122,7 @@ impl sdk_server::Sdk for Sdk {
         if self.stored_matches(|server| server.created_at().as_second().to_string() == entry.value) {
             self.calls.record("setlabel");
         }
-        self.store.submit(Change::Label { key, value: entry.value })?;
+        self.store.accept(Change::Label { key, value: entry.value })?;
         Ok(Response::new(Empty {}))
     }
 
@@ -144,7 +132,7 @@ impl sdk_server::Sdk for Sdk {
         if self.stored_matches(|server| server.uid() == entry.value) {
             self.calls.record("setannotation");
         }
-        self.store.submit(Change::Annotation { key, value: entry.value })?;
+        self.store.accept(Change::Annotation { key, value: entry.value })?;
         Ok(Response::new(Empty {}))
     }
 }

@@ -135,6 +135,16 @@ mod tests {
         Listeners(sockets.iter().map(|socket| socket.parse().unwrap()).collect())
     }
 
+    proptest::proptest! {
+        #![proptest_config(crate::api::fixtures::seeded())]
+
+        #[test]
+        fn a_spoilt_line_hides_no_other(line in crate::api::fixtures::mangled(&["0: 00000000000000000000000001000000:1DE6 0:0 0A"])) {
+            let found = listening(format!("heading\n{line}\n1: 00000000:0050 0:0 0A").as_bytes()).unwrap();
+            proptest::prop_assert_eq!(found.last().map(SocketAddr::port), Some(80));
+        }
+    }
+
     #[test]
     #[cfg(target_os = "linux")]
     fn the_table_shows_listening_sockets_and_is_distrusted_if_it_lacks_our_own() {
@@ -179,7 +189,7 @@ mod tests {
             Change::State(Transition::Ready { ends: None }).apply(&mut server);
             assert_eq!(server.state(), state);
             server.status.state = State::Ready;
-            assert_eq!(server.is_allocatable(), is_allocatable);
+            assert_eq!(server.is_free(), is_allocatable);
         }
     }
 }

@@ -184,9 +184,17 @@ impl Store {
         })
     }
 
+    /// For a game's call. While the sidecar may not write, only an ending is taken: that has another way.
+    pub fn accept(&self, change: Change) -> Result<Ticket, Status> {
+        match self.read(|ledger| ledger.denial.clone()).filter(|_| !change.ends()) {
+            Some(why) => Err(Status::permission_denied(format!("the sidecar may not write to its GameServer: {why}"))),
+            None => Ok(self.submit(change)?),
+        }
+    }
+
     /// Submits a state change and waits for it to be stored. Past the deadline it stays queued, and the game plays on.
-    pub async fn transition(&self, transition: Transition, deadline: Instant) -> Result<(), QueueFull> {
-        let ticket = self.submit(Change::State(transition))?;
+    pub async fn transition(&self, transition: Transition, deadline: Instant) -> Result<(), Status> {
+        let ticket = self.accept(Change::State(transition))?;
         if timeout_at(deadline, self.until(|ledger| ledger.is_settled(ticket).then_some(()))).await.is_err() {
             tracing::warn!("the new state is not stored yet; the write goes on in the background");
         }

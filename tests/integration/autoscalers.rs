@@ -103,7 +103,7 @@ async fn a_counter_and_a_list_start_from_zero_and_then_rest(t: &World) -> Result
 }
 
 async fn a_chain_passes_over_an_inactive_schedule_and_a_failing_webhook(t: &World) -> Result<()> {
-    let (_controller, webhook) = (t.controller(&[]).await?, Webhook::start().await?);
+    let (_controller, webhook) = (t.controller(&[]).await?, Webhook::start(t).await?);
     t.apply(&Server::simulated().fleet("arena", 0)).await?;
     let chain = [
         schedule(json!({"end": "2001-01-01T00:00:00Z"}), buffer(9, 9)),
@@ -161,7 +161,7 @@ async fn a_webhook_is_told_of_the_fleet_and_obeyed_only_if_trusted(t: &World) ->
 }
 
 async fn bad_webhooks_leave_the_fleet_alone_and_delay_nobody(t: &World) -> Result<()> {
-    let (_controller, slow, bad) = (t.controller(&[]).await?, Webhook::start().await?, Webhook::start().await?);
+    let (_controller, slow, bad) = (t.controller(&[]).await?, Webhook::start(t).await?, Webhook::start(t).await?);
     t.apply(&Server::simulated().fleet("arena", 0)).await?;
     for number in 0..50 {
         t.apply(&autoscaler(&format!("slow-{number}"), "arena", NEVER, asking(&slow, "slow"))).await?;

@@ -10,6 +10,7 @@ pub fn tests() -> Vec<Test> {
         Test::plain(module_path!(), "each_problem_has_its_line_and_field", each_problem_has_its_line_and_field),
         Test::plain(module_path!(), "files_as_people_save_them_read_the_same", files_as_people_save_them_read_the_same),
         Test::plain(module_path!(), "a_file_that_cannot_be_used_says_why", a_file_that_cannot_be_used_says_why),
+        Test::plain(module_path!(), "an_allocation_is_checked_too", an_allocation_is_checked_too),
     ]
 }
 
@@ -120,5 +121,13 @@ fn a_file_that_cannot_be_used_says_why() -> Result<()> {
         let (passed, report) = check(input)?;
         assert!(!passed && report.contains(cause), "{cause}: {report}");
     }
+    Ok(())
+}
+
+fn an_allocation_is_checked_too() -> Result<()> {
+    let (has_passed, output) = check(
+        "apiVersion: allocation.agones.dev/v1\nkind: GameServerAllocation\nspec:\n  selectors: [{matchLabel: {}}]",
+    )?;
+    assert!(!has_passed && output.contains(":4: error: spec.selectors[0].matchLabel"), "{output}");
     Ok(())
 }

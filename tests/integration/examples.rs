@@ -44,7 +44,7 @@ async fn every_example_passes_the_check_and_comes_into_service(t: &World) -> Res
             ensure!(is_applied_elsewhere || SIZES.iter().any(|(known, _)| *known == name), "no test applies {name}");
         }
     }
-    let (_controller, webhook) = (t.controller(&[]).await?, Webhook::start().await?);
+    let (_controller, webhook) = (t.controller(&[]).await?, Webhook::start(t).await?);
     t.tls_secret("wildcard").await?;
     for (name, sizes) in SIZES {
         let text = read(t, name)?.replace("http://scaler.default.svc:8000/scale", &format!("{}/2", webhook.url));

@@ -27,7 +27,7 @@ fn seeds() -> Range<u64> {
 /// The seed fixes the steps and the odds of each fault. Timing is the machine's, so a failure may take a few tries.
 async fn a_seeded_run(t: &World) -> Result<()> {
     let seed = t.namespace.split('-').nth(1).context("the namespace is not named after the test")?.parse()?;
-    let mut storm = Storm::begin(t, seed, Server::simulated()).await?;
+    let mut storm = Storm::begin(t, seed).await?;
     let outcome = async {
         storm.rage(10).await?;
         storm.judge().await
@@ -39,32 +39,28 @@ async fn a_seeded_run(t: &World) -> Result<()> {
 
 /// Faults that reach beyond a namespace, and those that seeds have found.
 mod single {
-    use std::time::Duration;
+    use std::{sync::Arc, time::Duration};
 
     use super::{
-        storm::{FLEET, Step},
+        storm::{FLEET, Step, add_node},
         weather::Weather,
         *,
     };
+    use crate::sidecar::process::{NAME, Sidecar};
 
     tests! {
         servers_leave_a_deleted_node [own_controller],
         a_rollout_spares_a_match_that_cannot_be_read [own_controller],
         a_creation_cut_short_by_a_lost_lease_leaks_no_port [own_controller],
         the_api_server_restarts_during_a_rollout [own_controller, alone],
+        the_controller_and_a_sidecar_recover_from_a_restore [own_controller, slow],
     }
 
     async fn servers_leave_a_deleted_node(t: &World) -> Result<()> {
-        let place = async |number| {
-            let node = simulated::add_node(t, number, Some(&t.namespace)).await?;
-            t.patch("Node", &node, json!({"metadata": {"labels": {"test": t.namespace}}})).await.map(|_| node)
-        };
-        let doomed = place(240).await?;
-        let placement = json!({"nodeSelector": {"test": t.namespace}, "tolerations": [{"key": t.namespace}]});
-        let mut storm = Storm::begin(t, 1, Server::simulated().pod(placement)).await?;
+        let mut storm = Storm::begin(t, 1).await?;
         let stranded = storm.granted[0].clone();
-        let spare = place(241).await?;
-        t.delete("Node", &doomed).await?;
+        let spare = add_node(t).await?;
+        t.delete("Node", &std::mem::replace(&mut storm.node, spare.clone())).await?;
 
         // A kubelet may register again, so the match stays for as long as its pod does.
         let is_well_placed = |server: &Value| server.name() == stranded || server.text("/status/nodeName") == spare;
@@ -74,12 +70,11 @@ mod single {
         t.delete("Pod", &stranded).await?;
         t.wait_until_gone("GameServer", &stranded).await?;
         storm.ended.insert(stranded);
-        storm.judge().await?;
-        t.delete("Node", &spare).await.map(drop)
+        storm.judge().await
     }
 
     async fn a_rollout_spares_a_match_that_cannot_be_read(t: &World) -> Result<()> {
-        let mut storm = Storm::begin(t, 2, Server::simulated()).await?;
+        let mut storm = Storm::begin(t, 2).await?;
         let garbled = storm.granted[0].clone();
         storm.garble(&garbled).await?;
         storm.take(Step::RollOut).await?;
@@ -91,7 +86,7 @@ mod single {
     }
 
     async fn a_creation_cut_short_by_a_lost_lease_leaks_no_port(t: &World) -> Result<()> {
-        let mut storm = Storm::begin(t, 4, Server::simulated()).await?;
+        let mut storm = Storm::begin(t, 4).await?;
         let (replica, weather) = &mut storm.controllers[0];
         replica.proxy.intercept(|request| match request.resource() {
             "leases" => Some(Fault::Drop),
@@ -109,8 +104,31 @@ mod single {
         storm.judge().await
     }
 
+    async fn the_controller_and_a_sidecar_recover_from_a_restore(t: &World) -> Result<()> {
+        let cluster = Arc::new(t.cluster.another(&t.namespace).await?);
+        let (fleet, pod) = (World::create(cluster.clone(), "fleet").await?, World::create(cluster, "pod").await?);
+        let (sidecar, _proxy) = Sidecar::for_server(&pod, json!({}), &[]).await?;
+        sidecar.post("/ready").await?;
+        pod.wait_for_state(NAME, "Ready").await?;
+        let mut storm = Storm::begin(&fleet, 6).await?;
+        storm.silence().await?;
+        fleet.cluster.back_up()?;
+        sidecar.post("/allocate").await?;
+        sidecar.increment().await?;
+        let is_in_match =
+            |server: &Value| server.state() == "Allocated" && server["status"]["counters"]["rooms"]["count"] == 1;
+        pod.wait_for("GameServer", NAME, is_in_match).await?;
+        storm.rage_and_restore(6).await?;
+
+        pod.wait_for("GameServer", NAME, is_in_match).await?;
+        sidecar.post("/shutdown").await?;
+        pod.wait_for_state(NAME, "Shutdown").await?;
+        storm.take(Step::RollOut).await?;
+        storm.judge().await
+    }
+
     async fn the_api_server_restarts_during_a_rollout(t: &World) -> Result<()> {
-        let mut storm = Storm::begin(t, 3, Server::simulated()).await?;
+        let mut storm = Storm::begin(t, 3).await?;
         storm.rage(4).await?;
         storm.take(Step::RollOut).await?;
         t.cluster.restart_api_server().await?;

@@ -197,7 +197,10 @@ async fn a_blind_controller_makes_one_set_with_the_template_as_written(t: &World
     let [set] = &t.list("GameServerSet").await?[..] else { bail!("there is not exactly one set") };
     assert_eq!(set["spec"]["template"], fleet["spec"]["template"]);
     assert_eq!(set["metadata"]["labels"], json!({"agones.dev/fleet": "arena", "version": "1"}));
-    assert_eq!(set["metadata"]["annotations"], json!({"note": "kept"}));
+    assert_eq!(
+        merged(set["metadata"]["annotations"].clone(), json!({"stadion.dev/made-for": null})),
+        json!({"note": "kept"})
+    );
     Ok(())
 }
 

@@ -14,7 +14,7 @@ tests! {
     a_sidecar_restart_costs_no_match [containers],
     a_game_that_never_pings_fails_but_an_image_pull_does_not_count [containers],
     a_deleted_or_evicted_pod_makes_the_server_unhealthy,
-    a_node_that_loses_its_address_fails_a_ready_server,
+    a_node_that_loses_its_address_for_a_moment_costs_no_server,
     a_development_server_is_ready_with_no_pod,
     a_namespace_gets_its_account_binding_and_budget_back,
     a_refused_pod_puts_the_server_in_error,
@@ -196,18 +196,21 @@ async fn a_deleted_or_evicted_pod_makes_the_server_unhealthy(t: &World) -> Resul
     Ok(())
 }
 
-async fn a_node_that_loses_its_address_fails_a_ready_server(t: &World) -> Result<()> {
+async fn a_node_that_loses_its_address_for_a_moment_costs_no_server(t: &World) -> Result<()> {
     let node = simulated::add_node(t, 201, Some("moving")).await?;
     let server = Server::real().pod(json!({"nodeName": node}));
-    t.apply(&server.named("ready")).await?;
+    t.apply(&server.named("match")).await?;
     t.apply(&server.behaving(&["--never-ready"]).named("starting")).await?;
-    t.wait_for_state("ready", "Ready").await?;
+    t.wait_for_state("match", "Ready").await?;
+    let before = t.set_state("match", "Allocated").await?;
     t.wait_for_state("starting", "Scheduled").await?;
-    let addresses =
-        json!([{"type": "InternalIP", "address": "192.0.2.250"}, {"type": "ExternalDNS", "address": "new.test"}]);
-    t.patch("Node", &format!("{node}/status"), json!({"status": {"addresses": addresses}})).await?;
-    t.wait_for_state("ready", "Unhealthy").await?;
-    t.wait_for("GameServer", "starting", |server| server.text("/status/address") == "new.test").await.map(drop)
+    for address in ["192.0.2.250", "192.0.2.201"] {
+        let addresses = json!([{"type": "InternalIP", "address": address}]);
+        t.patch("Node", &format!("{node}/status"), json!({"status": {"addresses": addresses}})).await?;
+        t.wait_for("GameServer", "starting", |server| server.text("/status/address") == address).await?;
+    }
+    assert_eq!(t.get("GameServer", "match").await?["status"], before["status"]);
+    Ok(())
 }
 
 async fn a_development_server_is_ready_with_no_pod(t: &World) -> Result<()> {

@@ -19,8 +19,10 @@ mod fleets;
 mod healing;
 mod hosts;
 mod install;
+mod isolation;
 mod lifecycle;
 mod manifests;
+mod matches;
 mod metrics;
 mod operations;
 mod ports;
@@ -49,6 +51,8 @@ fn main() -> std::process::ExitCode {
         healing::tests(),
         hosts::tests(),
         install::tests(),
+        isolation::tests(),
+        matches::tests(),
         lifecycle::tests(),
         manifests::tests(),
         adoption::tests(),

@@ -232,7 +232,7 @@ async fn no_secret_shows_in_a_log_event_or_metric(t: &World) -> Result<()> {
     t.patch("GameServer", server.name(), json!({"status": {"reservedUntil": "9999-12-31T23:59:59Z"}})).await?;
     t.wait_for_warning(server.name(), "").await?;
 
-    let webhook = Webhook::start().await?;
+    let webhook = Webhook::start(t).await?;
     let url = format!("{}/error?key=a-password", webhook.url.replace("://", "://user:a-password@"));
     t.apply(&json!({
         "apiVersion": "autoscaling.agones.dev/v1", "kind": "FleetAutoscaler", "metadata": {"name": "scaler"},

@@ -3,7 +3,7 @@
 mod gsdk;
 mod local;
 mod official;
-mod process;
+pub mod process;
 mod stored;
 
 pub fn tests() -> Vec<crate::support::Test> {

@@ -49,8 +49,12 @@ webhooks:
       - name: not-stadion
         expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:stadion'
       {{- if eq $kind "Mutating" }}
-      - name: not-a-running-server
-        expression: request.operation == 'CREATE' || request.kind.kind != 'GameServer'
+      # Applying its manifest again would take a server's ports, and replacing it would take its state.
+      - name: not-a-running-server-unless-its-manifest-is-written-over-it
+        expression: >-
+          request.operation == 'CREATE' || request.kind.kind != 'GameServer' ||
+          (object.?status.?state.orValue('') == '' || object.spec != oldObject.spec) &&
+          !{{ toJson $.Values.sdkAccounts }}.exists(account, request.userInfo.username.endsWith(':' + account))
       {{- else }}
       # No sidecar's write changes these keys.
       - name: not-a-running-server-unless-its-route-or-controls-change

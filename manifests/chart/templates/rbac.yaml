@@ -115,6 +115,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list]
+  # To tell whose Middleware a name such as red-team-keys is
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
   # To notice when these are installed
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -17,7 +17,7 @@ fn server(index: usize, node: usize, fleet: usize, state: State, count: i64) -> 
     server.set_label("own", &*format!("s{index}"));
     (server.status.state, server.status.node_name) = (state, format!("n{node}"));
     server.status.counters.insert("rooms".into(), Counter { count, capacity: 4 });
-    server.status.lists.insert("players".into(), List { capacity: 4, values: vec![format!("p{index}")] });
+    server.status.lists.insert("players".into(), List { capacity: 4, values: vec![format!("p{index}")].into() });
     (Key::of(&server), Arc::new(server))
 }
 

@@ -104,13 +104,15 @@ impl View {
         self.order.insert(place.clone(), node.into());
     }
 
-    pub fn choose(&self, question: &Question, among: usize) -> Option<Key> {
+    pub fn choose(&self, question: &Question, among: usize, fits: impl Fn(&Key) -> bool) -> Option<Key> {
         let mut groups = self.order.values().filter_map(|node| self.groups.get(node)).map(|group| &group.members);
+        let fitting = |(_, key): &&Member| fits(key);
         let chosen = if question.is_random() {
             let members = groups.next()?;
-            members.range((vec![fastrand::i64(..)], Key::default())..).next().or(members.first())
+            members.range((vec![fastrand::i64(..)], Key::default())..).chain(members).find(fitting)
         } else {
-            groups.flatten().inspect(|_| count_visit()).nth(fastrand::usize(..among.min(self.len).max(1)))
+            let best = groups.flatten().inspect(|_| count_visit()).filter(fitting);
+            best.take(1 + fastrand::usize(..among.min(self.len).max(1))).last()
         };
         chosen.map(|(_, key)| key.clone())
     }

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use rustls::{
-    DigitallySignedStruct, DistinguishedName, Error, RootCertStore, SignatureScheme,
+    CertificateError, DigitallySignedStruct, DistinguishedName, Error, RootCertStore, SignatureScheme,
     client::danger::HandshakeSignatureValid,
     pki_types::{CertificateDer, UnixTime, pem::PemObject},
     server::{
@@ -10,7 +10,7 @@ use rustls::{
         danger::{ClientCertVerified, ClientCertVerifier},
     },
 };
-use x509_parser::parse_x509_certificate;
+use x509_parser::{parse_x509_certificate, x509::X509Version};
 
 use crate::engine::server::cryptography;
 
@@ -19,7 +19,24 @@ use crate::engine::server::cryptography;
 #[derive(Debug)]
 pub struct Clients {
     trusted: Vec<CertificateDer<'static>>,
+    /// Checks the handshake's signatures, and names the authorities to clients.
     signed: Arc<dyn ClientCertVerifier>,
+}
+
+fn verifier_for<'a>(
+    authorities: impl Iterator<Item = &'a CertificateDer<'static>>,
+) -> anyhow::Result<Arc<dyn ClientCertVerifier>> {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(authorities.cloned());
+    ensure!(!roots.is_empty(), "there is no certificate in PEM");
+    Ok(WebPkiClientVerifier::builder_with_provider(roots.into(), cryptography()).build()?)
+}
+
+/// rustls takes any root for a current authority. A certificate of version 1 cannot say whether it is one.
+fn may_sign(certificate: &CertificateDer) -> bool {
+    parse_x509_certificate(certificate).is_ok_and(|(_, parsed)| {
+        parsed.validity().is_valid() && (parsed.is_ca() || parsed.version() == X509Version::V1)
+    })
 }
 
 impl Clients {
@@ -28,11 +45,7 @@ impl Clients {
         let trusted = Vec::from_iter(
             pem_files.into_iter().flat_map(|file| CertificateDer::pem_slice_iter(file).map_while(Result::ok)),
         );
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(trusted.iter().cloned());
-        ensure!(!roots.is_empty(), "there is no certificate in PEM");
-        let signed = WebPkiClientVerifier::builder_with_provider(roots.into(), cryptography()).build()?;
-        Ok(Arc::new(Self { trusted, signed }))
+        Ok(Arc::new(Self { signed: verifier_for(trusted.iter())?, trusted }))
     }
 }
 
@@ -52,7 +65,8 @@ impl ClientCertVerifier for Clients {
         if self.trusted.iter().any(|trusted| trusted[..] == shown[..]) && is_current() {
             return Ok(ClientCertVerified::assertion());
         }
-        self.signed.verify_client_cert(shown, intermediates, now)
+        let current = verifier_for(self.trusted.iter().filter(|trusted| may_sign(trusted)));
+        current.map_err(|_| CertificateError::UnknownIssuer)?.verify_client_cert(shown, intermediates, now)
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {
@@ -79,5 +93,27 @@ impl ClientCertVerifier for Clients {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.signed.supported_verify_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rcgen::{BasicConstraints, CertificateParams, IsCa, Issuer, KeyPair, date_time_ymd};
+
+    use super::*;
+
+    #[test]
+    fn only_a_current_authority_can_vouch_for_another_certificate() {
+        let authority = IsCa::Ca(BasicConstraints::Unconstrained);
+        for (is_ca, last_year, vouches) in
+            [(authority, 4000, true), (authority, 2001, false), (IsCa::ExplicitNoCa, 4000, false)]
+        {
+            let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+            (params.is_ca, params.not_after) = (is_ca, date_time_ymd(last_year, 1, 1));
+            let clients = Clients::trusting([params.self_signed(&key).unwrap().pem().as_bytes()]).unwrap();
+            let issued =
+                CertificateParams::default().signed_by(&KeyPair::generate().unwrap(), &Issuer::new(params, key));
+            assert_eq!(clients.verify_client_cert(issued.unwrap().der(), &[], UnixTime::now()).is_ok(), vouches);
+        }
     }
 }

@@ -113,6 +113,9 @@ impl Timetable {
             return is_between;
         };
         let last_firing = || {
+            // A date that never comes would be sought back to the year 1. The calendar repeats in 28 years.
+            let early = jiff::ZonedDateTime::new("0030-01-01T00:00:00Z".parse().ok()?, TimeZone::UTC);
+            cron.find_previous_occurrence(&early, true).ok()?;
             let horizon = jiff::Timestamp::from_second((now + LEAD).as_second()).ok()?;
             let horizon = jiff::ZonedDateTime::new(horizon, self.zone.clone().unwrap_or(TimeZone::UTC));
             Timestamp::from_second(cron.find_previous_occurrence(&horizon, true).ok()?.timestamp().as_second()).ok()

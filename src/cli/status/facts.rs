@@ -5,10 +5,11 @@ use std::sync::Arc;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
 
+use super::footing::Grounds;
 use crate::{
     api::{GameServer, Meta, Pod, keys},
     engine::{ApiError, Key, Object, Sender},
-    routes::{self, Child, ChildKind, EndpointSlice, Installed, Link, Policy, Reason, Seen},
+    routes::{self, Child, ChildKind, EndpointSlice, Installed, Link, Policy, Reason, Seen, is_named_for},
 };
 
 pub struct Facts {
@@ -45,7 +46,10 @@ impl Reader<'_> {
     }
 
     async fn children<Kind: ChildKind>(&mut self, link: Link) -> Vec<Seen<Kind>> {
-        self.labelled(link).await.into_iter().filter(|child| child.is_controlled_by(self.server)).collect()
+        let server = self.server;
+        let is_its_own =
+            |child: &Seen<Kind>| child.is_controlled_by(server) && is_named_for(child.name(), server, server.uid());
+        self.labelled(link).await.into_iter().filter(is_its_own).collect()
     }
 
     /// The outer `None` means that it could not be read.
@@ -93,12 +97,13 @@ impl Reader<'_> {
 }
 
 impl Facts {
-    pub async fn read(sender: &Sender, server: GameServer) -> Self {
+    pub async fn read(sender: &Sender, mut server: GameServer) -> Self {
+        server.footing = Grounds::read(sender, server.namespace()).await.footing_of(&server);
         let pod = sender.get::<Pod>(&Key::of(&server)).await;
         let unread_pod = pod.as_ref().err().map(ApiError::to_string);
         // What only the controller knows is taken at its best here. The reason that it stored says otherwise.
         let mut route = routes::Facts {
-            reading: routes::read(&server, &Policy::allowing_everything()),
+            reading: routes::read(&server, &Policy::allowing_everything()).into(),
             pod: pod.ok().flatten().filter(|pod| server.is_adopted() || pod.is_controlled_by(&server)).map(Arc::new),
             installed: Installed { cert_manager: false, ..Installed::EVERYTHING },
             allows_dev_address: true,

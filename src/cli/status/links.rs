@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::{Report, facts::Facts, route_links, table};
 use crate::{
-    api::{GameServer, Meta, OpsState, Pod, State, keys},
+    api::{GameServer, Meta, OpsState, Pod, SidecarExit, State, keys},
     routes::{self, IS_STADION_RUNNING},
 };
 
@@ -61,7 +61,7 @@ impl Chain {
                 facts.unread_pod.clone().map_or_else(|| pod(server, found), |why| Err(Fault::Unknown(why))),
             );
             if let Some(found) = found.filter(|_| !server.is_adopted()) {
-                chain.add("sidecar", sidecar(found));
+                chain.add("sidecar", sidecar(found, server));
             }
         }
         chain.add("state", state(server));
@@ -127,7 +127,7 @@ fn pod(server: &GameServer, pod: Option<&Pod>) -> Finding {
         broken("it is being deleted", format!("Its Events may say why: {}", on_pod("describe pod")))
     } else if let Some(exit) = game.and_then(|game| game.state.terminated.as_ref()) {
         broken(format!("the game exited with code {}", exit.exit_code), format!("Read its log: {}", on_pod("logs")))
-    } else if let Some(obstacle) = pod.obstacle().filter(|obstacle| !obstacle.contains(keys::SIDECAR_CONTAINER)) {
+    } else if let Some(obstacle) = pod.obstacle().filter(|obstacle| !obstacle.contains("sidecar")) {
         broken(obstacle, format!("For details: {}", on_pod("describe pod")))
     } else if pod.spec.node_name.is_empty() || pod.has_ended() {
         broken(
@@ -139,7 +139,10 @@ fn pod(server: &GameServer, pod: Option<&Pod>) -> Finding {
     }
 }
 
-fn sidecar(pod: &Pod) -> Finding {
+fn sidecar(pod: &Pod, server: &GameServer) -> Finding {
+    if pod.sidecars_word() == Some(SidecarExit::Denied) && !server.state().has_called_ready() {
+        return broken(pod.obstacle().unwrap_or_default(), "Also add that account to the chart's sdkAccounts.");
+    }
     let state = pod.container_status(keys::SIDECAR_CONTAINER).map(|status| &status.state);
     if state.is_some_and(|state| state.running.is_some()) {
         return Ok("running".into());
@@ -156,7 +159,7 @@ fn sidecar(pod: &Pod) -> Finding {
 
 fn state(server: &GameServer) -> Finding {
     let (state, ops_state) = (server.state(), server.ops_state());
-    let explained = server.annotation(keys::PROBLEM).map_or(state.to_string(), |problem| format!("{state}: {problem}"));
+    let explained = server.problem().map_or(state.to_string(), |problem| format!("{state}: {problem}"));
     match state {
         _ if server.is_being_deleted() => broken("it is being deleted", "Use another server."),
         State::Error => broken(explained, "Fix that, and create the server again."),
@@ -172,7 +175,10 @@ fn state(server: &GameServer) -> Finding {
             format!("{state}, with its network disabled"),
             format!("Remove the label {}.", keys::NETWORK_DISABLED),
         ),
+        _ if let Some(hindrance) = server.availability().hindrance().filter(|one| one.is_from_outside()) => {
+            broken(format!("{state}, but {}", hindrance.sentence()), "It takes no new player. Use another server.")
+        }
         _ if ops_state != OpsState::None => Ok(format!("{state}; {ops_state}, so it takes no new allocation")),
-        _ => Ok(state.to_string()),
+        _ => Ok(explained),
     }
 }

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::{Report, table};
+use super::{Report, footing::Grounds, table};
 use crate::{
-    api::{Fleet, GameServer, Meta, State, keys},
+    api::{Fleet, GameServer, Hindrance, Meta, State, keys},
     engine::Sender,
     routes::{Reason, Verdict},
 };
@@ -68,9 +68,11 @@ impl Overview {
             true => anyhow::anyhow!("this cluster has no Fleets: neither Stadion nor Agones is installed"),
             false => error.into(),
         })?;
+        let grounds = Grounds::read(sender, namespace).await;
         let servers = sender.list::<GameServer>(namespace, by_label, |server| match server {
             Ok(server) if server.is_being_deleted() => {}
-            Ok(server) => {
+            Ok(mut server) => {
+                server.footing = grounds.footing_of(&server);
                 rows.entry((server.namespace().into(), server.fleet_name().unwrap_or(NO_FLEET).into()))
                     .or_default()
                     .count(&server);
@@ -93,14 +95,15 @@ impl Row {
         let is_ready = server.state() == State::Ready;
         self.current += 1;
         self.ready += usize::from(is_ready);
-        self.routable += usize::from(is_ready && server.is_allocatable());
+        self.routable += usize::from(server.is_free());
         self.allocated += usize::from(server.state() == State::Allocated);
     }
 }
 
 fn server_problem(server: &GameServer) -> Option<String> {
     let reason = Verdict::of(server).and_then(|verdict| verdict.reason().cloned());
-    let stated = server.annotation(keys::PROBLEM).map(Into::into);
+    let outside = server.availability().hindrance().filter(|hindrance| hindrance.is_from_outside());
+    let stated = server.problem().or(outside.map(Hindrance::sentence)).map(Into::into);
     stated.or_else(|| match (server.state(), reason) {
         (_, Some(reason)) if reason != Reason::Pending => Some(reason.to_string()),
         (State::Unhealthy | State::Error, _) => Some(format!("it is {}", server.state())),

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::{
-    api::{Meta, OpsState, Scheduling, fixtures, keys},
+    api::{Meta, OpsState, Scheduling, State, fixtures, keys},
     gameserver::NodeLoad,
     gameserverset::{RemovalOrder, Role, plan},
 };
@@ -60,7 +60,8 @@ struct Set {
 
 impl Set {
     fn standing(&self) -> Standing {
-        Standing::of(self.size, &self.servers)
+        let standing = Standing::of(self.size, &self.servers);
+        Standing { is_proven: standing.works, ..standing }
     }
 
     fn plan(&self) -> crate::gameserverset::Plan {
@@ -106,8 +107,15 @@ impl World {
         let others: Vec<_> = (0..TEMPLATES).filter(|index| *index != self.active).collect();
         let old: Vec<_> = others.iter().map(|index| self.sets[*index].standing()).collect();
         let active = self.sets[self.active].standing();
-        let sizes =
-            Rollout { replicas: self.replicas, bounds: self.bounds, active, lacks_room: false, old: &old }.step();
+        let sizes = Rollout {
+            replicas: self.replicas,
+            bounds: self.bounds,
+            active,
+            lacks_room: false,
+            is_stalled: false,
+            old: &old,
+        }
+        .step();
         for (index, size) in others.into_iter().zip(sizes.old) {
             assert!((0..=self.sets[index].size).contains(&size), "an old set grew");
             (self.sets[index].size, self.sets[index].role) = (size, Role::Superseded);
@@ -154,8 +162,7 @@ impl World {
                 starting.take(count).for_each(|server| enter(server, State::Ready));
             }
             Event::Take(count, state) => {
-                let available =
-                    self.servers().filter(|server| server.state() == State::Ready && server.is_allocatable());
+                let available = self.servers().filter(|server| server.is_free());
                 available.take(count).for_each(|server| enter(server, state));
             }
             Event::Become(position, state) => {
@@ -234,9 +241,24 @@ proptest! {
 
 #[test]
 fn a_full_cluster_gives_up_one_server_to_make_room() {
-    let old = [Standing { size: 3, present: 3, pinned: 0, available: 3, is_proven: true }];
+    let old = [Standing { size: 3, present: 3, pinned: 0, available: 3, works: true, is_proven: true }];
     let (active, bounds) =
         (Standing { size: 1, present: 1, ..Default::default() }, (Amount::Percent(25), Amount::Percent(25)));
-    let step = |lacks_room| Rollout { replicas: 3, bounds: Some(bounds), active, lacks_room, old: &old }.step();
+    let step = |lacks_room| {
+        Rollout { replicas: 3, bounds: Some(bounds), active, lacks_room, is_stalled: false, old: &old }.step()
+    };
     assert_eq!((step(false), step(true)), (Sizes { active: 1, old: vec![3] }, Sizes { active: 1, old: vec![2] }));
+}
+
+#[test]
+fn an_unproven_template_costs_no_server_and_a_stalled_one_leaves_demand_to_the_last_good() {
+    let good = Standing { size: 4, present: 4, pinned: 3, available: 1, works: true, is_proven: true };
+    let bounds = Some((Amount::Count(1), Amount::Count(1)));
+    let step =
+        |active, is_stalled, old| Rollout { replicas: 7, bounds, active, lacks_room: false, is_stalled, old }.step();
+    let fresh = Standing { size: 4, present: 4, available: 4, works: true, ..Default::default() };
+    let (only_good, broken) = ([good], Standing { size: 1, present: 1, ..Default::default() });
+    assert_eq!(step(fresh, false, &only_good), Sizes { active: 4, old: vec![4] });
+    assert_eq!(step(Standing { is_proven: true, ..fresh }, false, &only_good), Sizes { active: 4, old: vec![0] });
+    assert_eq!(step(fresh, true, &[broken, good]), Sizes { active: 1, old: vec![0, 7] });
 }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::{StatefulSet, asks_for_adoption, mirror};
 use crate::{
     api::{GameServer, Meta, Pod, State, keys},
-    engine::{Key, Pass, Reconciler},
+    engine::{Key, Pass, Phase, Reconciler},
     gameserver::{Lifecycle, address, operations::is_due_to_end},
 };
 
@@ -14,6 +14,10 @@ pub struct FollowPod(pub Arc<Lifecycle>);
 
 #[async_trait]
 impl Reconciler<GameServer> for FollowPod {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
     fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
         pass.is_adopted() && !pass.is_being_deleted()
     }
@@ -33,11 +37,11 @@ impl Reconciler<GameServer> for FollowPod {
         }
         let pod = pod.filter(|pod| !pod.is_terminating() && pass.annotation(keys::ENDED_POD) != Some(pod.uid()));
         if !pass.state().is_taken() {
-            pass.edit().status.state = match &pod {
+            pass.edit().enter(match &pod {
                 Some(pod) if pod.is_ready() => State::Ready,
                 Some(pod) if !pod.spec.node_name.is_empty() => State::Scheduled,
                 _ => State::Starting,
-            };
+            });
         }
         pass.edit().set_annotation(keys::PROBLEM, pod.and_then(|pod| pod.obstacle()).as_deref());
         Ok(())
@@ -69,7 +73,7 @@ impl FollowPod {
             let label = server.control(keys::OPS_STATE).unwrap_or_default().0.to_owned();
             server.set_label(&label, None);
             server.set_annotation(keys::ENDED_POD, pod.uid());
-            server.status.state = State::Starting;
+            server.enter(State::Starting);
         }
         Ok(())
     }

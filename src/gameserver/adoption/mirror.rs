@@ -35,10 +35,8 @@ fn copied_metadata(pod: &Pod) -> TemplateMeta {
     };
     let is_reserved =
         |key: &str| [keys::OUR_PREFIX, keys::SYNC_PREFIX, "agones.dev/"].iter().any(|prefix| key.starts_with(prefix));
-    let is_route_input = |key: &str| {
-        let ours = [keys::ROUTE_PORT, keys::STRIP_PATH, keys::PROBE_PATH, keys::URL_TEMPLATE, keys::LISTENS];
-        (key.starts_with("octops") && key != keys::INGRESS_READY) || ours.contains(&key)
-    };
+    let is_route_input =
+        |key: &str| (key.starts_with("octops") && key != keys::INGRESS_READY) || keys::ROUTE_SETTINGS.contains(&key);
     TemplateMeta {
         labels: select(pod.labels(), &|key| !is_reserved(key) || key == keys::BUILD_ID),
         annotations: select(pod.annotations(), &is_route_input),
@@ -54,7 +52,7 @@ fn apply_changes(map: &mut StringMap, before: &StringMap, now: &StringMap) {
     );
 }
 
-fn ports_of(container: &Container) -> impl Iterator<Item = Port> {
+pub fn ports_of(container: &Container) -> impl Iterator<Item = Port> {
     container.ports.iter().filter(|port| port.protocol != "SCTP").map(|port| Port {
         name: port.name.clone(),
         port_policy: if port.host_port == 0 { PortPolicy::None } else { PortPolicy::Static },

@@ -92,8 +92,8 @@ fn allowed_domains_match_whole_labels() {
 #[test]
 fn a_url_template_covers_tls_ended_upstream() {
     let server = routed("a", json!({keys::URL_TEMPLATE: "wss://{{ .Host }}:8443{{ .Path }}/play"}));
-    let urls = read(&server, &Policy::default()).route.unwrap().urls(&server, false);
-    assert_eq!(urls.unwrap(), ["wss://a.example.com:8443/play"]);
+    let urls = read(&server, &Policy::default()).route.unwrap().urls(false);
+    assert_eq!(urls, ["wss://a.example.com:8443/play"]);
 }
 
 proptest! {

@@ -85,7 +85,7 @@ impl Case {
     /// Takes every step, and stores what was verified.
     fn settle(&mut self) -> Decision {
         let facts = &mut self.facts;
-        facts.reading = read(&self.server, &Policy::default());
+        facts.reading = read(&self.server, &Policy::default()).into();
         for _ in 0..10 {
             let decision = decide(&self.server, facts);
             decision.verified.iter().for_each(|version| self.server.set_annotation(keys::VERIFIED_ROUTE, &**version));
@@ -163,7 +163,7 @@ fn an_address_that_the_author_wrote_is_never_dialled() {
     let mut case = Case::new(TRAEFIK, json!({keys::DEV_ADDRESS: POD_IP}));
     case.server.spec.ports[0].host_port = 7654;
     let policy = Policy::allowing_everything();
-    (case.facts.allows_dev_address, case.facts.reading) = (true, read(&case.server, &policy));
+    (case.facts.allows_dev_address, case.facts.reading) = (true, read(&case.server, &policy).into());
     let target = case.facts.reading.route.clone().map(|route| route.backend().fit(&case.server, route, &case.facts));
     assert_eq!(question(&case.server, &target.unwrap().unwrap(), "1", &case.facts).unwrap().pod, None);
 }

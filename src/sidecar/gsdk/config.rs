@@ -30,7 +30,10 @@ fn content(server: &GameServer, folder: &Path, http_port: u16) -> Value {
         "buildMetadata": server.labels(),
         "gamePorts": by_name,
         "publicIpV4Address": address,
+        // The spelling that the Go GSDK reads.
+        "IpV4Address": address,
         "gameServerConnectionInfo": {
+            "IpV4Address": address,
             "publicIpV4Address": address,
             // The spelling that the C++ GSDK reads.
             "publicIpV4Adress": address,

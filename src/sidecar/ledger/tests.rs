@@ -7,7 +7,7 @@ use crate::{
         State,
         fixtures::{seeded, server_with},
     },
-    sidecar::change::{Allocation, Transition},
+    sidecar::change::Transition,
 };
 
 /// An API server, and a ledger that has read from it.
@@ -53,7 +53,7 @@ impl World {
     }
 
     fn ask_ready(&mut self) {
-        self.ask(Transition::Ready { ends: self.ledger.expected().and_then(Allocation::of) });
+        self.ask(Transition::Ready { ends: self.ledger.expected().and_then(GameServer::current_match) });
     }
 
     fn flush(&mut self) {
@@ -113,7 +113,7 @@ fn an_expiry_yields_to_an_allocation() {
 fn nothing_revives_a_failed_server() {
     let mut world = World::new(State::Unhealthy);
     world.ask_ready();
-    world.ask(Transition::Shutdown);
+    world.ask(Transition::Shutdown { ends: None });
     assert!(world.ledger.next_write().is_none() && world.ledger.is_idle());
 }
 
@@ -152,7 +152,7 @@ fn a_full_queue_still_takes_merged_changes_and_states() {
     let mut ledger = Ledger::default();
     (0..QUEUE_LIMIT).for_each(|index| _ = ledger.push(label(&index.to_string())).unwrap());
     assert_eq!(ledger.push(label("more")), Err(QueueFull));
-    assert!(ledger.push(label("7")).is_ok() && ledger.push(Change::State(Transition::Shutdown)).is_ok());
+    assert!(ledger.push(label("7")).is_ok() && ledger.push(Change::State(Transition::Shutdown { ends: None })).is_ok());
 }
 
 proptest! {
@@ -180,4 +180,35 @@ proptest! {
         sent.iter().for_each(|write| _ = world.deliver(write));
         prop_assert_eq!(world.server.status.counters["rooms"].count, total);
     }
+}
+
+#[test]
+fn after_a_restore_the_game_is_believed_unless_its_server_has_a_newer_match() {
+    for is_allocated_anew in [false, true] {
+        let mut world = World::new(State::Ready);
+        let backup = world.server.clone();
+        (0..9).for_each(|_| world.allocate());
+        world.read();
+        let (known, played) = (world.server.clone(), world.server.current_match());
+
+        world.server = backup;
+        if is_allocated_anew {
+            world.change(|server| Change::State(Transition::Allocate { at: Timestamp::now() }).apply(server));
+        }
+        world.ledger.observe_fresh(world.server.clone(), Some(&known));
+        assert_eq!(world.ledger.expected().unwrap().current_match() == played, !is_allocated_anew);
+        world.ask(Transition::Shutdown { ends: played });
+        assert_eq!(world.ledger.expected().unwrap().state() == State::Shutdown, !is_allocated_anew);
+    }
+}
+
+#[test]
+fn an_ending_can_pass_a_change_that_cannot_be_stored() {
+    let mut world = World::new(State::Allocated);
+    world.ledger.push(Change::Label { key: "stuck".into(), value: "yes".into() }).unwrap();
+    world.ledger.next_write();
+    assert!(world.ledger.ending_alone().is_none());
+    world.ask(Transition::Shutdown { ends: None });
+    let (_, alone) = world.ledger.ending_alone().unwrap();
+    assert_eq!((alone.state(), alone.label("stuck")), (State::Shutdown, None));
 }

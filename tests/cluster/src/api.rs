@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use futures::{
-    StreamExt,
+    FutureExt, StreamExt,
     channel::{mpsc, oneshot},
     stream::BoxStream,
 };
@@ -161,7 +161,9 @@ impl Kube {
         let ((sender, changes), (listed, has_listed)) = (mpsc::unbounded(), oneshot::channel());
         // A stream would begin only when it is first read, and miss what came before.
         tokio::spawn(async move {
-            let (mut events, mut listed) = (watcher::watcher(api, watcher::Config::default()).boxed(), Some(listed));
+            let afresh =
+                || watcher::watcher(api.clone(), watcher::Config::default().labels(crate::nuisance::READABLE)).boxed();
+            let (mut events, mut listed) = (afresh(), Some(listed));
             while let Some(event) = events.next().await.filter(|_| !sender.is_closed()) {
                 match event {
                     Ok(Event::Apply(object) | Event::InitApply(object)) => {
@@ -170,7 +172,8 @@ impl Kube {
                     Ok(Event::Delete(object)) => _ = sender.unbounded_send((json!(object), true)),
                     Ok(Event::InitDone) => _ = listed.take().map(|listed| listed.send(())),
                     Ok(Event::Init) => {}
-                    Err(_) => tokio::time::sleep(Duration::from_millis(200)).await,
+                    // The cluster may come back from a backup.
+                    Err(_) => events = tokio::time::sleep(Duration::from_millis(200)).map(|()| afresh()).await,
                 }
             }
         });

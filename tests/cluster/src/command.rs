@@ -91,21 +91,26 @@ impl<'a> Daemons<'a> {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(&self.layout.dir);
         let child = spawn_logged(&mut command, &self.layout.log(name))?;
-        fs::write(self.record(name), serde_json::to_vec(&(child.id(), program, arguments))?)?;
+        fs::write(record(self.layout, name), serde_json::to_vec(&(child.id(), program, arguments))?)?;
         self.running.push((name, child));
         Ok(())
     }
 
-    /// Kills a daemon, whichever process started it, and starts it again once `port` is free.
-    pub async fn restart(&mut self, name: &'static str, port: u16) -> Result<()> {
-        let (pid, program, arguments): (u32, String, String) = serde_json::from_slice(&fs::read(self.record(name))?)?;
+    /// Kills a daemon, whichever process started it, and waits until it has let go of its ports.
+    pub async fn kill(&self, name: &str) -> Result<()> {
+        let (pid, _, arguments) = recorded(self.layout, name)?;
         signal(pid, "KILL")?;
-        eventually("its port to be free", async || Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?)).await?;
-        self.start(name, &program, &arguments)
+        eventually("it to end", async || {
+            let ports = arguments.split_whitespace().filter_map(|word| word.rsplit(':').next()?.parse::<u16>().ok());
+            let mut own = ports.filter(|port| *port == self.layout.api_port || (name == "etcd" && *port != 0));
+            Ok(own.try_for_each(|port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map(drop))?)
+        })
+        .await
     }
 
-    fn record(&self, name: &str) -> PathBuf {
-        self.layout.dir.join(format!("{name}.daemon"))
+    pub fn start_again(&mut self, name: &'static str) -> Result<()> {
+        let (_, program, arguments) = recorded(self.layout, name)?;
+        self.start(name, &program, &arguments)
     }
 
     /// Waits until `check` shows that the daemon `name` works, or until any daemon exits.
@@ -121,5 +126,25 @@ impl<'a> Daemons<'a> {
             check().await.map(|_| Ok(()))
         });
         outcome.await.map_err(|error| anyhow!("{error:#}\n{}", tail(name)))?
+    }
+}
+
+fn record(layout: &Layout, name: &str) -> PathBuf {
+    layout.dir.join(format!("{name}.daemon"))
+}
+
+/// A daemon's process id, program and arguments.
+pub fn recorded(layout: &Layout, name: &str) -> Result<(u32, String, String)> {
+    Ok(serde_json::from_slice(&fs::read(record(layout, name))?)?)
+}
+
+/// Ends a control plane when dropped.
+pub struct Reaper(pub Layout);
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        for name in crate::control_plane::DAEMONS {
+            _ = recorded(&self.0, name).and_then(|(pid, ..)| signal(pid, "KILL"));
+        }
     }
 }

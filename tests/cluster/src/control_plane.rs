@@ -1,9 +1,17 @@
 //! etcd, the API server, the controller manager and the scheduler.
 
-use anyhow::Result;
+use std::{fs, process::Command};
+
+use anyhow::{Context, Result};
 use http::Method;
 
-use crate::{Kube, Settings, command::Daemons, free_port, node};
+use crate::{
+    Kube, Layout, Run, Settings,
+    command::{Daemons, recorded},
+    free_port, node,
+};
+
+pub const DAEMONS: [&str; 4] = ["etcd", "apiserver", "controller-manager", "scheduler"];
 
 pub async fn start(daemons: &mut Daemons<'_>, kube: &Kube, settings: &Settings) -> Result<()> {
     let unless_stock = |flags| if settings.stock_limits { "" } else { flags };
@@ -46,4 +54,34 @@ pub async fn start(daemons: &mut Daemons<'_>, kube: &Kube, settings: &Settings) 
     );
     daemons.start("controller-manager", "kube-controller-manager", &arguments)?;
     daemons.start("scheduler", "kube-scheduler", &format!("{shared} {limits}"))
+}
+
+/// `etcdctl snapshot <verb>`, with `flags` taken from etcd's own, each under its name for etcdctl.
+fn snapshot(layout: &Layout, verb: &str, flags: &[(&str, &str)]) -> Result<()> {
+    let (mut etcdctl, arguments) = (Command::new("etcdctl"), recorded(layout, "etcd")?.2);
+    for (own, flag) in flags {
+        etcdctl
+            .args([flag, arguments.split_whitespace().skip_while(|word| word != own).nth(1).context(own.to_string())?]);
+    }
+    etcdctl.args(["snapshot", verb, "backup"]).current_dir(&layout.dir).text().map(drop)
+}
+
+pub fn back_up(layout: &Layout) -> Result<()> {
+    snapshot(layout, "save", &[("--listen-client-urls", "--endpoints")])
+}
+
+/// Kubernetes' own parts are restarted, as its manual says.
+pub async fn restore(daemons: &mut Daemons<'_>, kube: &Kube) -> Result<()> {
+    for name in DAEMONS.into_iter().rev() {
+        daemons.kill(name).await?;
+    }
+    fs::remove_dir_all(daemons.layout.dir.join("etcd"))?;
+    snapshot(
+        daemons.layout,
+        "restore",
+        &["--data-dir", "--initial-cluster", "--initial-advertise-peer-urls"].map(|flag| (flag, flag)),
+    )?;
+    DAEMONS[..2].iter().try_for_each(|name| daemons.start_again(name))?;
+    daemons.wait_for("apiserver", async || kube.text(Method::GET, "/readyz", None).await).await?;
+    DAEMONS[2..].iter().try_for_each(|name| daemons.start_again(name))
 }

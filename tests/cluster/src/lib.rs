@@ -22,6 +22,7 @@ pub mod game;
 pub mod image;
 mod install;
 mod node;
+pub mod nuisance;
 pub mod project;
 mod sandbox;
 pub mod simulated;
@@ -37,6 +38,7 @@ use std::{
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
 
 pub use crate::{
     api::{Kube, refusal_code},
@@ -98,6 +100,11 @@ impl Layout {
         self.dir.join("run")
     }
 
+    /// Where a program that runs inside can listen.
+    pub fn own_address(&self) -> &'static str {
+        if self.containers { node::IP } else { "127.0.0.1" }
+    }
+
     pub fn log(&self, name: &str) -> PathBuf {
         self.dir.join("log").join(name)
     }
@@ -109,6 +116,9 @@ pub struct Cluster {
     /// The administrator's client, in the namespace `default`.
     pub kube: Kube,
     programs: PathBuf,
+    _simulator: JoinSet<()>,
+    /// Only for one made by [`Cluster::another`]. The others' programs end with the sandbox.
+    _daemons: Option<command::Reaper>,
 }
 
 impl Cluster {
@@ -121,12 +131,34 @@ impl Cluster {
             std::process::exit(sandbox::run_again_inside(settings).await?);
         };
         let layout = Layout::read(dir.as_ref())?;
-        let kube = if layout.kubeconfig().exists() {
-            Kube::connect(&layout.kubeconfig()).await?
+        let (kube, _simulator) = if layout.kubeconfig().exists() {
+            (Kube::connect(&layout.kubeconfig()).await?, JoinSet::new())
         } else {
             boot(&layout, settings).await?
         };
-        Ok(Self { layout, kube, programs: project::output_dir(settings.release)? })
+        Ok(Self { layout, kube, programs: project::output_dir(settings.release)?, _simulator, _daemons: None })
+    }
+
+    /// Starts a second control plane beside this one, with one simulated node and Stadion installed but stopped.
+    pub async fn another(&self, name: &str) -> Result<Self> {
+        let (dir, api_port) = (self.layout.dir.join(name), free_port()?);
+        fs::create_dir_all(dir.join("log"))?;
+        let layout = Layout { dir, containers: false, gateway_crds: None, api_port, ..self.layout.clone() };
+        let _daemons = Some(command::Reaper(layout.clone()));
+        let (kube, _simulator) = boot(&layout, &Settings { simulated_nodes: 1, ..Settings::default() }).await?;
+        let cluster = Self { layout, kube, programs: self.programs.clone(), _simulator, _daemons };
+        cluster.install_stopped().await?;
+        Ok(cluster)
+    }
+
+    /// Takes a snapshot of etcd.
+    pub fn back_up(&self) -> Result<()> {
+        control_plane::back_up(&self.layout)
+    }
+
+    /// Takes the cluster back to that snapshot, resource versions and all.
+    pub async fn restore(&self) -> Result<()> {
+        control_plane::restore(&mut command::Daemons::new(&self.layout), &self.kube).await
     }
 
     /// The built `stadion` binary.
@@ -137,7 +169,8 @@ impl Cluster {
     /// Kills the API server, and waits until a new one is ready.
     pub async fn restart_api_server(&self) -> Result<()> {
         let mut daemons = command::Daemons::new(&self.layout);
-        daemons.restart("apiserver", self.layout.api_port).await?;
+        daemons.kill("apiserver").await?;
+        daemons.start_again("apiserver")?;
         daemons.wait_for("apiserver", async || self.kube.text(http::Method::GET, "/readyz", None).await).await
     }
 
@@ -148,7 +181,7 @@ impl Cluster {
     }
 }
 
-async fn boot(layout: &Layout, settings: &Settings) -> Result<Kube> {
+async fn boot(layout: &Layout, settings: &Settings) -> Result<(Kube, JoinSet<()>)> {
     eprintln!("Starting Kubernetes in {}", layout.dir.display());
     let mut daemons = command::Daemons::new(layout);
     credentials::create(layout)?;
@@ -166,7 +199,7 @@ async fn boot(layout: &Layout, settings: &Settings) -> Result<Kube> {
         }
         forward::serve_inside(layout)?;
     }
-    simulated::start(layout, &kube, settings.simulated_nodes).await?;
+    let simulator = simulated::start(layout, &kube, settings.simulated_nodes).await?;
     daemons.wait_for("controller-manager", async || kube.get("ServiceAccount", "default").await).await?;
-    Ok(kube)
+    Ok((kube, simulator))
 }

@@ -12,7 +12,7 @@ use futures::{StreamExt, stream};
 use http::Method;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
-use tokio::{sync::Semaphore, time::sleep};
+use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
 use crate::{Kube, Layout, refusal_code};
 
@@ -55,9 +55,10 @@ fn node_address(name: &str) -> String {
     name.replacen(NAME_PREFIX, "192.0.2.", 1)
 }
 
-pub(crate) async fn start(layout: &Layout, kube: &Kube, nodes: u8) -> Result<()> {
+pub(crate) async fn start(layout: &Layout, kube: &Kube, nodes: u8) -> Result<JoinSet<()>> {
+    let mut task = JoinSet::new();
     if nodes == 0 {
-        return Ok(());
+        return Ok(task);
     }
     for number in 1..=nodes {
         add_node(kube, number, layout.containers.then_some(KEY)).await?;
@@ -67,12 +68,12 @@ pub(crate) async fn start(layout: &Layout, kube: &Kube, nodes: u8) -> Result<()>
     let servers = stream::once(watch_once_served(kube.clone(), "GameServer")).flatten().boxed();
     let mut changes = stream::select(pods.map(|change| (true, change)), servers.map(|change| (false, change)));
     let mut simulator = Simulator::new(kube);
-    tokio::spawn(async move {
+    task.spawn(async move {
         while let Some((is_pod, (object, gone))) = changes.next().await {
             if is_pod { simulator.pod_changed(&object, gone) } else { simulator.server_changed(&object, gone) }
         }
     });
-    Ok(())
+    Ok(task)
 }
 
 async fn watch_once_served(kube: Kube, kind: &str) -> stream::BoxStream<'static, (Value, bool)> {

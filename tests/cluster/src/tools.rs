@@ -17,7 +17,7 @@ use anyhow::{Context, Result, bail};
 use crate::Run;
 
 const CONTROL_PLANE: &[&str] =
-    &["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"];
+    &["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm"];
 const CONTROL_PLANE_PACKAGES: &[&str] =
     &["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd", "kubernetes-helm"];
 const NODE: &[&str] = &["kubelet", "kube-proxy", "runc", "traefik"];

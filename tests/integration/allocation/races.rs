@@ -95,16 +95,15 @@ async fn a_lost_reply_is_recognised_after_another_write(t: &World) -> Result<()>
 
 async fn a_server_whose_write_fails_goes_to_the_next_caller(t: &World) -> Result<()> {
     let replica = Replica::plain(t).await?;
-    let bulk = "x".repeat(100_000);
-    t.apply(&game(1).annotation("a", &bulk).annotation("b", &bulk).named("only")).await?;
+    t.apply(&game(1).named("only")).await?;
     t.wait_for_state("only", "Ready").await?;
-    replica.spoil_writes(1, PAUSE);
-    let too_much = replica.ask(json!({"metadata": {"annotations": {"c": bulk}}}));
+    replica.spoil_writes(1, Fault::FailAfter(Duration::from_secs(1), 422));
+    let invalid = replica.ask(json!({}));
     let next = async {
         replica.wait_for_writes(1).await?;
         replica.allocate(json!({})).await
     };
-    let (refused, granted) = tokio::try_join!(too_much, next)?;
+    let (refused, granted) = tokio::try_join!(invalid, next)?;
     assert_eq!((refused.status, granted.as_deref()), (400, Some("only")), "{refused:?}");
     Ok(())
 }

@@ -22,10 +22,11 @@ impl Storm<'_> {
             self.check_that_the_mark_follows_the_route(server.name()).await?;
         }
         self.check_that_nothing_outlives_the_fleet().await?;
-        self.check_that_every_port_is_free().await
+        self.check_that_every_port_is_free().await?;
+        self.t.delete("Node", &self.node).await.map(drop)
     }
 
-    /// Waits for three renewals of the Lease with no other write among them.
+    /// Waits for three renewals of the Lease with no other write among them, but the neighbour's.
     pub async fn silence(&self) -> Result<()> {
         let proxies = || self.controllers.iter().map(|(replica, _)| &replica.proxy);
         let (mut seen, mut renewals) = (Vec::from_iter(proxies().map(|proxy| proxy.all_requests().len())), 0);
@@ -33,7 +34,10 @@ impl Storm<'_> {
             for (proxy, seen) in proxies().zip(&mut seen) {
                 let recent = proxy.requests_from(*seen);
                 *seen += recent.len();
-                for write in recent.iter().filter(|request| request.is_write()) {
+                for write in recent
+                    .iter()
+                    .filter(|request| request.is_write() && !request.path.contains(&self.t.neighbours_name()))
+                {
                     renewals = if write.resource() == "leases" { renewals + 1 } else { 0 };
                 }
             }
@@ -54,6 +58,11 @@ impl Storm<'_> {
     /// Exact counts, the newest template, a whole route for each server, and nothing else. Returns the servers.
     async fn check_state(&self) -> Result<Vec<Value>> {
         let (t, version) = (self.t, self.version.to_string());
+        // Kubernetes marks the pods of a node that was not Ready, and leaves it to the kubelet to take that back.
+        for pod in t.list("Pod").await?.iter().filter(|pod| pod.condition("Ready")["status"] == "False") {
+            let conditions = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+            t.patch("Pod", &format!("{}/status", pod.name()), json!({"status": conditions})).await?;
+        }
         let servers = t.list("GameServer").await?;
         for server in &servers {
             let is_current = server.is_ready() && server.label("version") == Some(&version);

@@ -1,10 +1,18 @@
-//! One run: a routed Fleet, one or two controllers, and the steps that disturb them.
+//! One run: a routed Fleet on its own node, a bad neighbour, one or two controllers, and the steps that disturb them.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use fastrand::Rng;
 use futures::future::join_all;
 use parking_lot::Mutex;
+use stadion_cluster::nuisance::Nuisance;
 use tokio::time::{sleep, timeout};
 
 use super::weather::Weather;
@@ -27,6 +35,8 @@ pub enum Step {
     /// An outsider deletes one object of this kind.
     Delete(&'static str),
     Garble,
+    /// The node loses its address, or stops being Ready, for a moment.
+    FlapNode,
     KillAfterRequests,
     Stop,
     HoldWatches,
@@ -34,7 +44,7 @@ pub enum Step {
     ExpireWatches,
 }
 
-const STEPS: [Step; 17] = {
+const STEPS: [Step; 19] = {
     use Step::*;
     [
         Scale,
@@ -49,6 +59,8 @@ const STEPS: [Step; 17] = {
         Delete("Service"),
         Delete("Ingress"),
         Garble,
+        FlapNode,
+        FlapNode,
         KillAfterRequests,
         Stop,
         HoldWatches,
@@ -67,27 +79,42 @@ pub struct Storm<'a> {
     /// Servers that the run has itself ended.
     pub ended: BTreeSet<String>,
     pub history: Vec<String>,
+    pub node: String,
     garbled: Vec<String>,
+    _neighbour: Nuisance,
     rng: Rng,
+}
+
+/// Adds a node that takes only this test's pods.
+pub async fn add_node(t: &World) -> Result<String> {
+    static ADDED: AtomicUsize = AtomicUsize::new(0);
+    let node = simulated::add_node(t, (20 + ADDED.fetch_add(1, Relaxed) % 160).try_into()?, Some(&t.namespace)).await?;
+    t.patch("Node", &node, json!({"metadata": {"labels": {"test": t.namespace}}})).await.map(|_| node)
 }
 
 impl<'a> Storm<'a> {
     /// Ends with a full Fleet and one match.
-    pub async fn begin(t: &'a World, seed: u64, server: Server) -> Result<Self> {
+    pub async fn begin(t: &'a World, seed: u64) -> Result<Self> {
+        let (node, _) = tokio::try_join!(add_node(t), t.neighbour())?;
+        let _neighbour = Nuisance::move_in(&t.cluster, &t.neighbours_name(), 1, 14).await?;
+        let server = Server::simulated()
+            .pod(json!({"nodeSelector": {"test": t.namespace}, "tolerations": [{"key": t.namespace}]}));
+        let namespaces = format!("--namespaces={},{}", t.namespace, t.neighbours_name());
         let (mut rng, mut controllers) = (Rng::with_seed(seed), Vec::new());
         let ports = format!("--port-range={}-{}", t.ports.start(), t.ports.start() + PORTS - 1);
         for _ in 0..if seed.is_multiple_of(3) { 2 } else { 1 } {
-            let replica = Replica::start(t, &["--disable-tls", &ports]).await?;
+            let replica = Replica::start(t, &["--disable-tls", &ports, &namespaces]).await?;
             let weather = Weather::over(&replica.proxy, rng.fork());
             controllers.push((replica, weather));
         }
         let (replicas, strategy) = (rng.usize(2..4), if rng.u8(..4) == 0 { "Recreate" } else { "RollingUpdate" });
         let fleet = server.domain_route(&t.domain).label("version", "0").fleet(FLEET, replicas);
-        t.create(&merged(fleet, json!({"spec": {"strategy": {"type": strategy}}}))).await?;
+        let metadata = json!({"annotations": {"stadion.dev/min-ready": format!("{}s", rng.u8(..4))}});
+        t.create(&merged(fleet, json!({"metadata": metadata, "spec": {"strategy": {"type": strategy}}}))).await?;
         t.wait_for_servers(replicas, |server| server.is_ready() && server.is_routed()).await?;
         let granted = vec![controllers[0].0.allocate(json!({})).await?.context("no server was allocated")?];
         let (ended, history, garbled) = Default::default();
-        Ok(Self { t, controllers, replicas, version: 0, granted, ended, history, garbled, rng })
+        Ok(Self { t, controllers, replicas, version: 0, granted, ended, history, node, garbled, _neighbour, rng })
     }
 
     /// Takes random steps while requests fail.
@@ -162,6 +189,14 @@ impl<'a> Storm<'a> {
                     self.garble(name).await?;
                 }
             }
+            Step::FlapNode => {
+                let (path, was) = (format!("{}/status", self.node), t.get("Node", &self.node).await?["status"].take());
+                let moved = json!({"addresses": [{"type": "InternalIP", "address": "192.0.2.250"}]});
+                let lost = json!({"conditions": [{"type": "Ready", "status": "Unknown"}]});
+                t.patch("Node", &path, json!({"status": rng.choice([moved, lost])})).await?;
+                sleep(Duration::from_millis(rng.u64(..1500))).await;
+                t.patch("Node", &path, json!({"status": was})).await?;
+            }
             Step::KillAfterRequests => weather.lock().lifetime = Some(rng.usize(1..12)),
             Step::Stop => {
                 replica.process.stop().await?;
@@ -176,6 +211,16 @@ impl<'a> Storm<'a> {
         }
         self.history.push(format!("{step:?} {}", target.unwrap_or_default()));
         Ok(())
+    }
+
+    /// Takes `steps`, and restores a snapshot from just before them. What was promised in between is void.
+    pub async fn rage_and_restore(&mut self, steps: usize) -> Result<()> {
+        let kept = (self.replicas, self.version, self.granted.clone(), self.ended.clone());
+        self.take(Step::RollOut).await?;
+        self.rage(steps).await?;
+        self.calm().await?;
+        (self.replicas, self.version, self.granted, self.ended) = kept;
+        self.t.cluster.restore().await
     }
 
     /// Gives a server a time that the API server accepts and Stadion cannot read.

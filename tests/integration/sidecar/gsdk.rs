@@ -38,11 +38,12 @@ async fn a_game_stands_by_plays_its_session_and_is_terminated(t: &World) -> Resu
     let file = folder.path().join("Config/gsdkConfig.json");
     let config: Value = serde_json::from_slice(&eventually("the file", async || Ok(fs::read(&file)?)).await?)?;
     assert_eq!(config["heartbeatEndpoint"], sidecar.http.to_string());
+    assert_eq!(config["IpV4Address"], "192.0.2.1");
     assert_eq!(config["gamePorts"], json!({"web": "80"}));
     assert_eq!(config["gameServerConnectionInfo"]["gamePortsConfiguration"][0]["clientConnectionPort"], 7001);
 
     let reply = send("StandingBy", &[]).await?;
-    assert_eq!(reply, json!({"operation": "Continue", "sessionConfig": {}, "nextHeartbeatIntervalMs": 100}));
+    assert_eq!(reply, json!({"operation": "Continue", "nextHeartbeatIntervalMs": 100}));
     let uid = t.wait_for_state(NAME, "Ready").await?.uid().to_owned();
     let session = json!({
         "stadion.dev/session-id": "match-1",
@@ -54,6 +55,10 @@ async fn a_game_stands_by_plays_its_session_and_is_terminated(t: &World) -> Resu
     let session = json!({"sessionId": "match-1", "sessionCookie": "secret-cookie", "initialPlayers": ["a,1", "b"]});
     assert_eq!(reply["sessionConfig"], session);
     sidecar.wait_for_log("the watch is closed").await?;
+    sidecar.call(Method::POST, "/v1/metrics/game/gsdkinfo", json!({"Flavor": "C#"})).await?;
+    let for_dotnet = send("StandingBy", &[]).await?["sessionConfig"].take();
+    assert!(stadion::api::names::is_uuid(for_dotnet.text("/sessionId")), "{for_dotnet}");
+    assert_eq!(for_dotnet["metadata"]["stadion.dev/session-id"], "match-1");
 
     for players in [&["a", "b"], &["a", "c"]] {
         assert_eq!(send("Active", players).await?["operation"], "Continue");

@@ -71,7 +71,7 @@ async fn bad_calls_name_their_cause_and_change_nothing() -> Result<()> {
         ("PUT /metadata/label", &long_key, 400, 3, "key"),
         ("PUT /metadata/label", r#"{"key": "a", "value": "b c"}"#, 400, 3, "value"),
         ("PUT /metadata/annotation", r#"{"key": "stadion-write"}"#, 400, 3, "reserved"),
-        ("PUT /metadata/annotation", &long_value, 400, 3, "192 KiB"),
+        ("PUT /metadata/annotation", &long_value, 400, 3, "224 KiB"),
         ("GET /v1beta1/counters/other", "", 404, 5, "other"),
         ("PATCH /v1beta1/counters/rooms", "{}", 400, 3, "countDiff"),
         ("PATCH /v1beta1/counters/rooms", r#"{"capacity": -1}"#, 400, 11, "capacity"),

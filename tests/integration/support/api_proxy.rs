@@ -60,6 +60,8 @@ pub enum Fault {
     Delay(Duration),
     /// Answers with this status, and does not forward.
     Fail(u16),
+    /// The same, after a pause.
+    FailAfter(Duration, u16),
     /// Closes the connection, and does not forward.
     Drop,
     /// Forwards, and closes the connection in place of the answer.
@@ -195,6 +197,10 @@ async fn forward(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Resp
         Some(Fault::Delay(pause)) => tokio::time::sleep(pause).await,
         Some(Fault::Fail(code)) => {
             shared.requests.lock()[index].status = Some(code);
+            return refusal(code);
+        }
+        Some(Fault::FailAfter(pause, code)) => {
+            tokio::time::sleep(pause).await;
             return refusal(code);
         }
         Some(Fault::Expire) => {

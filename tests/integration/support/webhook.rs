@@ -1,6 +1,6 @@
-//! An autoscaler's webhook on loopback, which only a test's own controller can reach.
+//! A webhook on the node's address, or on loopback where the cluster has no network of its own.
 
-use std::{future::pending, net::Ipv4Addr, sync::Arc};
+use std::{future::pending, sync::Arc};
 
 use anyhow::Result;
 use axum::{Json, Router, extract::Path, http::StatusCode, routing::post};
@@ -28,19 +28,19 @@ impl Webhook {
     /// In the body of each bad answer.
     pub const PRIVATE: &str = "for-the-caller-only";
 
-    pub async fn start() -> Result<Self> {
-        Self::serve(None).await
+    pub async fn start(t: &World) -> Result<Self> {
+        Self::serve(t, None).await
     }
 
     /// With a certificate from the cluster's authority.
     pub async fn start_with_tls(t: &World) -> Result<Self> {
-        let identity = t.cluster.layout.authority()?.issue(&["127.0.0.1"])?;
+        let identity = t.cluster.layout.authority()?.issue(&[t.cluster.layout.own_address()])?;
         let chain = vec![CertificateDer::from_pem_slice(identity.certificate.as_bytes())?];
         let key = PrivateKeyDer::from_pem_slice(identity.key.as_bytes())?;
         #[allow(deprecated, reason = "kube's client uses the same provider")]
         let tls = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
             .with_safe_default_protocol_versions()?;
-        Self::serve(Some(Arc::new(tls.with_no_client_auth().with_single_cert(chain, key)?).into())).await
+        Self::serve(t, Some(Arc::new(tls.with_no_client_auth().with_single_cert(chain, key)?).into())).await
     }
 
     /// What it has been sent.
@@ -48,8 +48,9 @@ impl Webhook {
         self.reviews.lock().clone()
     }
 
-    async fn serve(tls: Option<TlsAcceptor>) -> Result<Self> {
-        let (listener, reviews) = (TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?, Arc::<Mutex<Vec<_>>>::default());
+    async fn serve(t: &World, tls: Option<TlsAcceptor>) -> Result<Self> {
+        let (listener, reviews) =
+            (TcpListener::bind((t.cluster.layout.own_address(), 0)).await?, Arc::<Mutex<Vec<_>>>::default());
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
         let log = reviews.clone();
         let handler = async move |Path(path): Path<String>, Json(review): Json<Value>| {

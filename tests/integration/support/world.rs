@@ -54,7 +54,7 @@ impl Drop for World {
 }
 
 impl World {
-    pub(super) async fn create(cluster: Arc<Cluster>, test: &str) -> Result<Self> {
+    pub async fn create(cluster: Arc<Cluster>, test: &str) -> Result<Self> {
         let prefix = format!("{:.24}-", test.rsplit(':').next().unwrap_or(test).replace('_', "-"));
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": prefix}});
         let namespace = cluster.kube.create(&namespace).await?.name().to_owned();
@@ -64,6 +64,18 @@ impl World {
         let domain = format!("{namespace}.{GATEWAY_DOMAIN}");
         let ports = FREE_PORT_RANGES.lock().pop_front().context("at most 12 tests can run at once")?;
         Ok(Self { cluster, namespace, domain, ports, kube, controllers: AtomicUsize::new(0) })
+    }
+
+    /// A further namespace, which goes with this one.
+    pub async fn neighbour(&self) -> Result<Kube> {
+        let name = self.neighbours_name();
+        self.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})).await?;
+        let kube = self.in_namespace(&name);
+        kube.wait_for("ServiceAccount", "default", |_| true).await.map(|_| kube)
+    }
+
+    pub fn neighbours_name(&self) -> String {
+        format!("{}-b", self.namespace)
     }
 
     /// Runs kubectl in the namespace and returns its output.
@@ -195,7 +207,8 @@ impl World {
         let kubeconfig = self.kubeconfig(&name, proxy.map(|proxy| proxy.url.as_str())).await?;
         let namespaces = format!("--namespaces={}", self.namespace);
         let ports = format!("--port-range={}-{}", self.ports.start(), self.ports.end());
-        let flags = with_defaults(flags, &[&namespaces, &ports]);
+        let mut flags = with_defaults(flags, &[&namespaces, &ports]);
+        flags.extend((!self.cluster.layout.containers).then_some("--allow-local-webhooks"));
         Controller::spawn(&self.cluster, &name, &self.namespace, &kubeconfig, &flags)
     }
 
@@ -247,18 +260,23 @@ impl World {
         sections.iter().map(|(title, text)| format!("\n--- {title}\n{}\n", last_lines(text, 40))).collect()
     }
 
-    /// Deletes the namespace. There may be no controller left to release its servers, so that is done here.
+    /// Deletes the namespaces. There may be no controller left to release their servers, so that is done here.
     pub(super) async fn remove(&self) -> Result<()> {
-        if self.find("Namespace", &self.namespace).await?.is_none_or(|namespace| namespace.is_deleting()) {
-            return Ok(());
+        for name in [&self.namespace, &self.neighbours_name()] {
+            let kube = self.in_namespace(name);
+            if kube.find("Namespace", name).await?.is_none_or(|namespace| namespace.is_deleting()) {
+                continue;
+            }
+            kube.delete("Namespace", name).await?;
+            kube.request(Method::DELETE, "Pod", "?gracePeriodSeconds=1", None).await?;
+            let release = async |server: Value| {
+                // The server may be gone already.
+                let _ = kube.patch("GameServer", server.name(), json!({"metadata": {"finalizers": null}})).await;
+            };
+            stream::iter(kube.select("GameServer", stadion_cluster::nuisance::READABLE).await.unwrap_or_default())
+                .for_each_concurrent(8, release)
+                .await;
         }
-        self.delete("Namespace", &self.namespace).await?;
-        self.request(Method::DELETE, "Pod", "?gracePeriodSeconds=1", None).await?;
-        let release = async |server: Value| {
-            // The server may be gone already.
-            let _ = self.patch("GameServer", server.name(), json!({"metadata": {"finalizers": null}})).await;
-        };
-        stream::iter(self.list("GameServer").await.unwrap_or_default()).for_each_concurrent(8, release).await;
         Ok(())
     }
 }
