@@ -130,6 +130,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
+  # To know whether the router has a ready replica
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [watch]
 ---
 # Source: stadion/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -2099,6 +2099,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
+  # To know whether the router has a ready replica
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [watch]
   # Each session has one.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -2405,7 +2409,7 @@ spec:
         [dyn(object), dyn(oldObject)].filter(it, it != null)
           .map(it, it.spec.?jobTemplate.orValue(it).spec.?template.orValue(it).?metadata.orValue({}))
           .map(metadata, ['labels', 'annotations'].map(field, metadata[?field].orValue({}).transformMap(key, value,
-            key.startsWith('octops') || key == 'stadion.dev/adopt' || key == 'stadion.dev/build-id' || key == 'stadion.dev/url-template', value)))
+            key.startsWith('octops') || key in ['stadion.dev/adopt', 'stadion.dev/build-id', 'stadion.dev/router', 'stadion.dev/url-template'], value)))
   validations:
     - message: the label stadion.dev/adopt and the route annotations beside it need the right to create GameServers here
       reason: Forbidden

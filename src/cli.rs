@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::sidecar;
+use crate::{router, sidecar};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -25,6 +25,8 @@ struct Arguments {
 enum Command {
     /// Run game servers and their routes
     Controller(Box<controller::Options>),
+    /// Lead players to the servers that have no route of their own
+    Router(Box<router::Options>),
     /// Serve a game's SDK, in its pod or with --local
     Sidecar(Box<sidecar::Options>),
     /// Find mistakes in manifests, without a cluster
@@ -50,6 +52,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Release(options) => release::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
+        Command::Router(options) => router::run(*options).await.map(|()| ExitCode::SUCCESS),
         Command::Sidecar(options) => sidecar::run(*options).await,
     }
 }

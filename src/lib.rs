@@ -10,5 +10,6 @@ pub mod fleet;
 pub mod gameserver;
 pub mod gameserverset;
 pub mod metrics;
+pub mod router;
 pub mod routes;
 pub mod sidecar;

@@ -1,4 +1,4 @@
-//! Gives each annotated GameServer a Service and an Ingress or HTTPRoute, and marks it once players can get through.
+//! Gives each annotated GameServer a Service and an Ingress or HTTPRoute, or a place on the router, and marks it once players can get through.
 //!
 //! ```text
 //! survey: facts -> decide -> steps   -> a keeper for each of Service, EndpointSlice, Middleware, Ingress, HTTPRoute
@@ -16,6 +16,7 @@ mod class;
 mod damper;
 mod decide;
 mod endpoints;
+mod entrances;
 mod facts;
 mod flavour;
 mod foresight;
@@ -34,6 +35,7 @@ mod proxies;
 mod readiness;
 mod reason;
 mod route;
+mod router;
 mod service;
 mod shape;
 mod steps;
@@ -50,7 +52,8 @@ pub use certificate::{Certificate, check_secret};
 pub use child::{Child, ChildKind, Piece, Seen, is_named_for};
 pub use class::IngressClass;
 pub use decide::{Decision, decide};
-pub use endpoints::EndpointSlice;
+pub use endpoints::{EndpointSlice, SERVICE_NAME};
+pub use entrances::{Approaches, Leads, RouterFacts};
 pub use facts::{Facts, Installed};
 pub use flavour::Flavour;
 pub use foresight::{Neighbours, Outlook};
@@ -60,9 +63,10 @@ pub use ingress::Ingress;
 pub use middleware::Middleware;
 pub use options::{GatewayApi, Options, Policy};
 pub use pods::Pods;
-pub use probe::reach_as_a_player;
+pub use probe::{AGENT as PROBE_AGENT, reach_as_a_player};
 pub use reason::{IS_STADION_RUNNING, Link, Reason};
 pub use route::{Route, Via};
+pub use router::{GREETING, SERVICE as ROUTER_SERVICE, Served};
 pub use service::Service;
 pub use typos::closest;
 pub use verdict::Verdict;
@@ -88,6 +92,7 @@ pub struct Routes {
     gateways: Store<Gateway>,
     certificates: Store<Certificate>,
     claims: Claims,
+    entrances: entrances::Entrances,
     proxies: Arc<Proxies>,
     prober: Arc<Prober>,
     namespaces: Store<Namespace>,
@@ -97,13 +102,14 @@ pub struct Routes {
 }
 
 impl Routes {
-    /// `queue` is the servers' queue, which each change to a route's parts then feeds.
+    /// `queue` is the servers' queue, which each change to a route's parts then feeds. `home` is Stadion's namespace.
     pub fn new(
         cluster: &mut Cluster,
         servers: Store<GameServer>,
         pods: Pods,
         queue: Queue,
         options: Options,
+        home: &str,
     ) -> anyhow::Result<Arc<Self>> {
         let gateway_api = match options.gateway_api {
             GatewayApi::Auto => Need::Optional,
@@ -124,7 +130,9 @@ impl Routes {
                 servers.clone(),
                 gateways.clone(),
                 options.policy.clone(),
+                home,
             ),
+            entrances: entrances::Entrances::new(cluster, home, queue.clone(), servers.clone()),
             services: Children::labelled(cluster, Need::Required),
             slices_by_service: Index::new(&slices.store, service_of),
             slices,
@@ -154,6 +162,9 @@ impl Routes {
         queue.follow(&self.ingresses.store, server_of);
         queue.follow(&self.http_routes.store, server_of);
         queue.follow(&self.middlewares.store, server_of);
+
+        self.entrances.follow(&self.ingresses.store);
+        self.entrances.follow(&self.http_routes.store);
 
         let by_secret = Index::new(&self.ingresses.store, |ingress| {
             let asks = ingress.is_labelled() && certificate::asks_cert_manager(ingress.annotations());

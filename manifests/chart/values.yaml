@@ -37,3 +37,32 @@ resources:
   requests:
     cpu: 100m
     memory: 64Mi
+
+# One route for a whole domain, for servers with the annotation stadion.dev/router: "true".
+router:
+  enabled: false
+  replicas: 2
+  # Each gets an Ingress, or with `gateway` an HTTPRoute:
+  #   - name: games.example.com
+  #     mode: domain            # *.games.example.com; or `path`, for the name itself
+  #     ingressClassName: traefik
+  #     annotations: {}
+  #     tlsSecret: games-tls    # in this namespace; a Gateway has its own
+  #     issuer: letsencrypt     # a ClusterIssuer that is to fill that Secret
+  #     gateway: {name: public, namespace: gateways}
+  domains: []
+  # With LoadBalancer or NodePort, players can come straight to the router.
+  serviceType: ClusterIP
+  serviceAnnotations: {}
+  # TLS Secrets in this namespace, with which the router itself serves port 443.
+  tlsSecrets: []
+  # The ranges whose X-Forwarded-* headers are believed, such as that of your proxy's pods.
+  trustedProxies: []
+  # How long a replica that is told to stop keeps its players. Make it longer than your longest match.
+  terminationGracePeriodSeconds: 14400
+  # Further flags for `stadion router`.
+  extraArgs: []
+  resources:
+    requests:
+      cpu: 100m
+      memory: 64Mi

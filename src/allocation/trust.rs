@@ -9,12 +9,7 @@ use futures::{Stream, StreamExt, stream};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::{Api, Client, Resource};
 use kube_runtime::WatchStreamExt;
-use rustls::{
-    ServerConfig,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::NoClientAuth,
-    sign::CertifiedKey,
-};
+use rustls::{ServerConfig, server::NoClientAuth};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 use tracing::{info, warn};
@@ -128,7 +123,7 @@ pub fn service_tls(client: Client, namespace: &str, is_mutual: bool) -> Tls {
     let secrets = Api::<Secret>::namespaced(client, namespace);
     let changes = both((follow(secrets.clone(), SERVING_SECRET), follow(secrets, CLIENTS_SECRET)));
     let settings = changes.map(move |(serving, clients)| {
-        let key = serving_key(serving.map_err(anyhow::Error::msg)?).context(SERVING_SECRET)?;
+        let key = server::key_in(serving.map_err(anyhow::Error::msg)?).context(SERVING_SECRET)?;
         if !is_mutual {
             return server::tls_settings(key.into(), Arc::new(NoClientAuth));
         }
@@ -137,13 +132,4 @@ pub fn service_tls(client: Client, namespace: &str, is_mutual: bool) -> Tls {
         server::tls_settings(key.into(), clients)
     });
     publish("the allocator service", settings)
-}
-
-fn serving_key(secret: Secret) -> anyhow::Result<CertifiedKey> {
-    let files = secret.data.unwrap_or_default();
-    let file = |name| files.get(name).map(|file| &file.0[..]).with_context(|| format!("there is no {name}"));
-    let chain = CertificateDer::pem_slice_iter(file("tls.crt")?).collect::<Result<_, _>>().context("tls.crt")?;
-    // The parser's error could quote the key.
-    let key = PrivateKeyDer::from_pem_slice(file("tls.key")?).ok().context("tls.key holds no private key in PEM")?;
-    Ok(CertifiedKey::from_der(chain, key, &server::cryptography())?)
 }

@@ -45,7 +45,8 @@ pub const STRIP_PATH: &str = "stadion.dev/strip-path";
 pub const PROBE_PATH: &str = "stadion.dev/probe-path";
 pub const URL_TEMPLATE: &str = "stadion.dev/url-template";
 pub const LISTENS: &str = "stadion.dev/listens";
-pub const ROUTE_SETTINGS: [&str; 5] = [ROUTE_PORT, STRIP_PATH, PROBE_PATH, URL_TEMPLATE, LISTENS];
+pub const ROUTER: &str = "stadion.dev/router";
+pub const ROUTE_SETTINGS: [&str; 6] = [ROUTER, ROUTE_PORT, STRIP_PATH, PROBE_PATH, URL_TEMPLATE, LISTENS];
 /// On an IngressClass or a Gateway.
 pub const PROBE: &str = "stadion.dev/probe";
 pub const ROUTABLE: &str = "stadion.dev/routable";
@@ -128,6 +129,7 @@ pub const ANNOTATIONS: &[&str] = &[
     PROBE_PATH,
     URL_TEMPLATE,
     LISTENS,
+    ROUTER,
     URL,
     URLS,
     ROUTE_PROBLEM,

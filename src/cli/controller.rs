@@ -190,7 +190,7 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     let cache = servers.clone();
     let queue = Queue::new(move |key: &Key| cache.get(key).map_or(Lane::Deletion, |server| lane_of(&server)));
     let pods = Pods::new(cluster, options.companion, &queue);
-    let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone())?;
+    let routes = Routes::new(cluster, servers.clone(), pods.clone(), queue.clone(), options.routes.clone(), home)?;
     if options.companion {
         let metrics = Metrics::new(servers.clone(), None);
         let controller = Controller::new(servers, queue, cluster.events.clone(), routes.reconcilers());

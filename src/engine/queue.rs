@@ -137,7 +137,7 @@ impl Queue {
         store.feed.on_availability.lock().push(Box::new(move || queue.add_all(&objects)));
     }
 
-    pub(super) fn add_all<K: Object>(&self, objects: &Store<K>) {
+    pub fn add_all<K: Object>(&self, objects: &Store<K>) {
         if self.is_open() {
             objects.all().iter().for_each(|object| self.add(Key::of(&**object)));
         }

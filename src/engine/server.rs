@@ -15,10 +15,11 @@ use hyper_util::{
         graceful::{GracefulShutdown, Watcher},
     },
 };
+use k8s_openapi::api::core::v1::Secret;
 use rustls::{
     ServerConfig,
-    pki_types::CertificateDer,
-    server::danger::ClientCertVerifier,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    server::{ResolvesServerCert, danger::ClientCertVerifier},
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use tokio::{
@@ -27,14 +28,12 @@ use tokio::{
     sync::watch,
     time::{sleep, timeout},
 };
-use tokio_rustls::TlsAcceptor;
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tower::ServiceExt;
 use tracing::{debug, info};
 
-use self::{
-    crowd::{Activity, Crowd},
-    intake::Intake,
-};
+pub use self::crowd::{Activity, Crowd};
+use self::intake::Intake;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
@@ -105,10 +104,26 @@ pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+/// The certificate in a TLS Secret.
+pub fn key_in(secret: Secret) -> anyhow::Result<CertifiedKey> {
+    let files = secret.data.unwrap_or_default();
+    let file = |name| files.get(name).map(|file| &file.0[..]).with_context(|| format!("there is no {name}"));
+    let chain = CertificateDer::pem_slice_iter(file("tls.crt")?).collect::<Result<_, _>>().context("tls.crt")?;
+    // The parser's error could quote the key.
+    let key = PrivateKeyDer::from_pem_slice(file("tls.key")?).ok().context("tls.key holds no private key in PEM")?;
+    Ok(CertifiedKey::from_der(chain, key, &cryptography())?)
+}
+
 pub fn tls_settings(key: Arc<CertifiedKey>, clients: Arc<dyn ClientCertVerifier>) -> anyhow::Result<Arc<ServerConfig>> {
+    tls_settings_among(Arc::new(SingleCertAndKey::from(key)), clients)
+}
+
+pub fn tls_settings_among(
+    keys: Arc<dyn ResolvesServerCert>,
+    clients: Arc<dyn ClientCertVerifier>,
+) -> anyhow::Result<Arc<ServerConfig>> {
     let builder = ServerConfig::builder_with_provider(cryptography()).with_safe_default_protocol_versions()?;
-    let mut settings =
-        builder.with_client_cert_verifier(clients).with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
+    let mut settings = builder.with_client_cert_verifier(clients).with_cert_resolver(keys);
     settings.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(Arc::new(settings))
 }
@@ -119,6 +134,29 @@ pub type Tls = watch::Receiver<Option<Arc<ServerConfig>>>;
 /// An extension on each request: the client's certificate, if it showed one and the TLS settings accepted it.
 #[derive(Clone)]
 pub struct ClientCertificate(pub Option<Arc<CertificateDer<'static>>>);
+
+pub async fn handshake(stream: TcpStream, settings: Arc<ServerConfig>) -> anyhow::Result<TlsStream<TcpStream>> {
+    Ok(timeout(HANDSHAKE_DEADLINE, Box::pin(TlsAcceptor::from(settings).accept(stream))).await??)
+}
+
+/// HTTP/1 and HTTP/2, with limits on headers and streams.
+pub fn protocols() -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().max_buf_size(HEADER_BYTES as usize);
+    builder.http2().max_header_list_size(HEADER_BYTES).max_concurrent_streams(STREAMS);
+    builder
+}
+
+/// The next connection.
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => return stream,
+            // Out of file descriptors, most likely.
+            Err(_) => sleep(Duration::from_millis(50)).await,
+        }
+    }
+}
 
 /// What the connections of one port share.
 struct Door {
@@ -134,19 +172,14 @@ impl Port {
         let Self { listener, tls, router, limits } = self;
         let door = Arc::new(Door { tls, router, intake: Intake::new(limits), idle: limits.idle });
         let (connections, mut crowd) = (GracefulShutdown::new(), Crowd::new(limits.connections));
-        let accept = async {
+        let admit = async {
             loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => {
-                        crowd.admit(|activity| door.clone().greet(stream, activity, connections.watcher()))
-                    }
-                    // Out of file descriptors, most likely.
-                    Err(_) => sleep(Duration::from_millis(50)).await,
-                }
+                let stream = accept(&listener).await;
+                crowd.admit(|activity| door.clone().greet(stream, activity, connections.watcher()));
             }
         };
         tokio::select! {
-            () = accept => {}
+            () = admit => {}
             () = shutdown => {}
         }
         drop(listener);
@@ -164,7 +197,7 @@ impl Door {
                 return self.converse(stream, peer, ClientCertificate(None), activity, watcher).await;
             };
             let settings = tls.borrow().clone().context("there is no certificate yet")?;
-            let stream = timeout(HANDSHAKE_DEADLINE, Box::pin(TlsAcceptor::from(settings).accept(stream))).await??;
+            let stream = handshake(stream, settings).await?;
             let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).cloned();
             Box::pin(self.converse(stream, peer, ClientCertificate(certificate.map(Arc::new)), activity, watcher)).await
         };
@@ -181,9 +214,8 @@ impl Door {
         activity: Activity,
         watcher: Watcher,
     ) -> anyhow::Result<()> {
-        let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(self.idle).max_buf_size(HEADER_BYTES as usize);
-        builder.http2().max_header_list_size(HEADER_BYTES).max_concurrent_streams(STREAMS);
+        let mut builder = protocols();
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(self.idle);
         let door = self.clone();
         let service = service_fn(move |mut request: http::Request<Incoming>| {
             request.extensions_mut().insert(client.clone());

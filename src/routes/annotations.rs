@@ -28,7 +28,7 @@ pub fn read(server: &GameServer, policy: &Policy) -> Reading {
     let mut reader = Reader { server, policy, reading };
     if server.wants_route() {
         reader.reading.route = reader.route().filter(|_| reader.reading.errors.is_empty());
-    } else if reader.text(keys::INGRESS_DOMAIN).or(reader.text(keys::INGRESS_FQDN)).is_some() {
+    } else if [keys::INGRESS_DOMAIN, keys::INGRESS_FQDN, keys::ROUTER].iter().any(|key| reader.text(key).is_some()) {
         reader.warn(keys::INGRESS_MODE, "is missing, so there is no route; set it to \"domain\" or \"path\"");
     }
     reader.reading
@@ -101,6 +101,17 @@ impl<'a> Reader<'a> {
         let source = Source { server, policy, fields: &fields, hosts: &hosts, shares_hosts: mode == Some(Mode::Path) };
         let mut metadata = source.collect(keys::TO_ROUTE_PREFIX, &mut self.reading);
         let service_metadata = source.collect(keys::TO_SERVICE_PREFIX, &mut self.reading);
+        if let Via::Router { .. } = via {
+            let mut passed = [&metadata, &service_metadata]
+                .into_iter()
+                .flat_map(|all| all.labels.keys().chain(all.annotations.keys()));
+            if let Some(key) = passed.find(|key| *key != CLASS_ANNOTATION) {
+                self.warn(
+                    keys::ROUTER,
+                    format_args!("leaves no route for {key} to be passed to; set that on the domain's route"),
+                );
+            }
+        }
         if let Via::Class(_) = via {
             // The API server refuses it beside `ingressClassName`.
             metadata.annotations.remove(CLASS_ANNOTATION);
@@ -190,6 +201,12 @@ impl<'a> Reader<'a> {
     }
 
     fn via(&mut self) -> Via {
+        if self.flag(keys::ROUTER) {
+            if self.server.dev_address().is_some() {
+                self.fail(keys::ROUTER, "cannot serve a development server, as it leads only to pods");
+            }
+            return Via::Router { wants_tls: self.flag(keys::TERMINATE_TLS) };
+        }
         let choice = self.text(keys::ROUTER_BACKEND).unwrap_or("ingress").to_ascii_lowercase();
         if choice != "gateway" {
             if closest(&choice, ["gateway"]).is_some() && self.text(keys::GATEWAY_NAME).is_some() {

@@ -1,6 +1,11 @@
 //! What differs between the kinds of route.
 
-use super::{Facts, HttpRoute, Ingress, Link, Reason, Route, Via, flavour::Flavour, proxies::Site, steps::Steps};
+use std::sync::Arc;
+
+use super::{
+    Facts, HttpRoute, Ingress, Link, Reason, Route, Via, flavour::Flavour, probe::DomainQuestion, proxies::Site,
+    router::Router, steps::Steps,
+};
 use crate::api::GameServer;
 
 /// One way to lead a host and path to a server. Every method is pure.
@@ -26,13 +31,14 @@ pub trait Backend: Sync {
     fn describe(&self, facts: &Facts) -> Vec<(Link, String)>;
 }
 
-pub const BACKENDS: [&dyn Backend; 2] = [&Ingress, &HttpRoute];
+pub const BACKENDS: [&dyn Backend; 3] = [&Ingress, &HttpRoute, &Router];
 
 impl Route {
     pub fn backend(&self) -> &'static dyn Backend {
         match self.via {
             Via::Class(_) => &Ingress,
             Via::Gateway(_) => &HttpRoute,
+            Via::Router { .. } => &Router,
         }
     }
 }
@@ -45,7 +51,9 @@ pub struct Target {
     pub ends_tls: bool,
     /// `None` if the proxy is trusted, and so not probed.
     pub proxy: Option<Site>,
-    /// The class or Gateway does not exist. The objects are made all the same, in case it is only late.
+    /// What must be shown for each domain, once for all its servers.
+    pub domains: Vec<Arc<DomainQuestion>>,
+    /// The class, Gateway or router does not exist. The objects are made all the same, in case it is only late.
     pub absence: Option<Reason>,
     /// These do not stop the route.
     pub warnings: Vec<String>,

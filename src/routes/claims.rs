@@ -8,12 +8,13 @@ use parking_lot::{Mutex, RwLock};
 
 use self::ledger::{Holder, Ledger};
 use super::{
-    Child, ChildKind, Gateway, HttpRoute, Ingress, Policy, Reason, Seen,
+    Child, Gateway, HttpRoute, Ingress, Policy, Reason, Seen, Served,
     claim::{Claim, Rival},
+    entrances::Leads,
     route::Parent,
 };
 use crate::{
-    api::{GameServer, Meta, Timestamp},
+    api::{GameServer, Meta, Timestamp, keys},
     engine::{Key, Store},
 };
 
@@ -42,23 +43,67 @@ impl Drop for Reservation {
 
 type Read<Kind> = fn(&Seen<Kind>) -> (Vec<Claim>, Vec<Parent>);
 
-fn follow<Kind: ChildKind>(store: &Store<Child<Kind>>, ledger: &Arc<RwLock<Ledger>>, read: Read<Kind>) {
-    let ledger = ledger.clone();
+fn follow<Kind: Leads>(store: &Store<Child<Kind>>, ledger: &Arc<RwLock<Ledger>>, home: &str, read: Read<Kind>) {
+    let (ledger, home) = (ledger.clone(), home.to_owned());
     store.subscribe(move |old, new| {
         let is_alike = |(old, new): (&Arc<Child<Kind>>, &Arc<Child<Kind>>)| {
             (old.uid(), old.generation(), old.controller()) == (new.uid(), new.generation(), new.controller())
         };
-        if old.zip(new).is_some_and(is_alike) {
+        // A site's status can make it an entrance.
+        if old.zip(new).is_some_and(|(old, new)| new.is_labelled() && is_alike((old, new))) {
             return;
         }
         let holder = |route: &Arc<Child<Kind>>| {
-            let (claims, parents) = read(&route.clone().into());
+            let seen = route.clone().into();
+            let ((mut claims, parents), doorways) = (read(&seen), Kind::doorways(&seen, &home));
+            // What leads to the router is there for every server.
+            claims.retain(|claim| !claim.path.is_empty() || doorways.iter().all(|doorway| doorway.host != claim.host));
             let server = Key::of_controller::<GameServer>(&**route).zip(route.controller().map(|one| one.uid.clone()));
-            Holder { piece: Kind::PIECE, key: Key::of(&**route), server, since: route.created_at(), claims, parents }
+            Holder {
+                piece: Some(Kind::PIECE),
+                key: Key::of(&**route),
+                server,
+                since: route.created_at(),
+                claims,
+                parents,
+            }
         };
         let mut ledger = ledger.write();
         old.into_iter().for_each(|old| ledger.remove(&holder(old)));
         new.into_iter().for_each(|new| ledger.insert(holder(new)));
+    });
+}
+
+fn follow_router(servers: &Store<GameServer>, ledger: &Arc<RwLock<Ledger>>) {
+    let ledger = ledger.clone();
+    servers.subscribe(move |old, new| {
+        let [was, is] = [old, new]
+            .map(|server| server.and_then(|server| Some((server.uid(), server.annotation(keys::VERIFIED_ROUTE)?))));
+        let holder = |server: &Arc<GameServer>| {
+            let (key, claims) = (Key::of(&**server), Served::on(server)?.claims());
+            // Of one that was there before we were, only its server's age is known.
+            let since = if old.is_none() { server.created_at() } else { crate::api::now() };
+            Some(Holder {
+                piece: None,
+                server: Some((key.clone(), server.uid().into())),
+                key,
+                since,
+                claims,
+                parents: Vec::new(),
+            })
+        };
+        if was != is {
+            let [old, new] = [old, new].map(|server| server.and_then(holder));
+            if old
+                .as_ref()
+                .zip(new.as_ref())
+                .is_none_or(|(old, new)| (&old.claims, &old.server) != (&new.claims, &new.server))
+            {
+                let mut ledger = ledger.write();
+                old.into_iter().for_each(|old| ledger.remove(&old));
+                new.into_iter().for_each(|new| ledger.insert(new));
+            }
+        }
     });
 }
 
@@ -69,15 +114,33 @@ impl Claims {
         servers: Store<GameServer>,
         gateways: Store<Gateway>,
         policy: Policy,
+        home: &str,
     ) -> Self {
         let ledger = Arc::default();
-        follow(ingresses, &ledger, |ingress| (ingress.claims(), Vec::new()));
-        follow(http_routes, &ledger, |route| (route.claims(), route.parents().collect()));
+        follow_router(&servers, &ledger);
+        follow(ingresses, &ledger, home, |ingress| (ingress.claims(), Vec::new()));
+        follow(http_routes, &ledger, home, |route| (route.claims(), route.parents().collect()));
         Self { ledger, reserved: Arc::default(), servers, gateways, policy }
     }
 
     /// Fails if a route that is not the server's is in the way. With `since`, only an older one counts.
     pub fn check(&self, claims: &[Claim], server: &GameServer, since: Option<Timestamp>) -> Result<(), Reason> {
+        self.check_among(|_| true, claims, server, since)
+    }
+
+    /// Fails if another server has had for longer what the router serves for this one.
+    pub fn check_served(&self, claims: &[Claim], server: &GameServer) -> Result<(), Reason> {
+        let since = claims.iter().filter_map(|claim| self.ledger.read().held_since(server.uid(), claim)).max();
+        self.check_among(|holder| holder.server.is_some(), claims, server, since)
+    }
+
+    fn check_among(
+        &self,
+        counts: fn(&Holder) -> bool,
+        claims: &[Claim],
+        server: &GameServer,
+        since: Option<Timestamp>,
+    ) -> Result<(), Reason> {
         let ledger = self.ledger.read();
         // Times are in whole seconds. In a tie a site wins, and then the first server by name.
         let is_older = |holder: &Holder| {
@@ -86,14 +149,14 @@ impl Claims {
         };
         for claim in claims {
             let is_in_the_way = |holder: &&Holder| {
-                let rival = self.rival(holder, server).filter(|_| is_older(holder));
+                let rival = self.rival(holder, server).filter(|_| counts(holder) && is_older(holder));
                 rival
                     .is_some_and(|rival| self.claims_of(holder).iter().any(|theirs| claim.collides_with(theirs, rival)))
             };
             if let Some(holder) = ledger.near(claim).find(is_in_the_way) {
                 return Err(match &holder.server {
                     Some((owner, _)) => clash(claim, "GameServer", owner),
-                    None => clash(claim, holder.piece.as_str(), &holder.key),
+                    None => clash(claim, holder.piece.unwrap_or_default().as_str(), &holder.key),
                 });
             }
         }
@@ -102,7 +165,9 @@ impl Claims {
 
     /// Checks and returns those that the server's routes do not serve yet. The rest stay its own, whoever has come since.
     pub fn check_new(&self, claims: &[Claim], server: &GameServer) -> Result<Vec<Claim>, Reason> {
-        let new = Vec::from_iter(claims.iter().filter(|claim| !self.ledger.read().holds(server.uid(), claim)).cloned());
+        let new = Vec::from_iter(
+            claims.iter().filter(|claim| self.ledger.read().held_since(server.uid(), claim).is_none()).cloned(),
+        );
         self.check(&new, server, None).map(|()| new)
     }
 

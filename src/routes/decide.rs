@@ -6,7 +6,8 @@ use super::{
     Facts, Reason, Verdict,
     backend::{BACKENDS, Backend, Signals, Target},
     endpoints,
-    probe::{Finding, Proof, Question},
+    probe::{DomainQuestion, Finding, Proof, Question},
+    router::Served,
     service,
     steps::{Step, Steps},
 };
@@ -30,6 +31,7 @@ pub struct Decision {
     pub urls: Vec<String>,
     /// What a probe must find out.
     pub question: Option<Arc<Question>>,
+    pub domain_question: Option<Arc<DomainQuestion>>,
     pub warnings: Vec<String>,
 }
 
@@ -45,7 +47,8 @@ pub fn decide(server: &GameServer, facts: &Facts) -> Decision {
             return decision;
         }
     };
-    let stored = server.annotation(keys::VERIFIED_ROUTE);
+    let stored = server.annotation(keys::VERIFIED_ROUTE).filter(|_| !facts.is_forfeit);
+    decision.verified = facts.is_forfeit.then(|| LAPSED.into());
     let is_verified = |backend: &&dyn Backend| stored.is_some() && backend.version(server, facts).as_deref() == stored;
     let verified = BACKENDS.into_iter().find(is_verified);
     decision.steps = steps(server, target.as_ref().ok(), verified, facts);
@@ -93,7 +96,8 @@ impl Decision {
         let has_lost_endpoint = |fault: &Reason| {
             matches!(fault, Reason::Disabled | Reason::NoEndpoint | Reason::PodUnready { .. } | Reason::StrayEndpoint)
         };
-        if verified.is_some() && faults.iter().any(has_lost_endpoint) {
+        // The router follows the pod itself, and the server keeps its hold on the host.
+        if verified.is_some() && faults.iter().any(has_lost_endpoint) && Served::on(server).is_none() {
             self.verified = Some(LAPSED.into());
         }
 
@@ -108,7 +112,8 @@ impl Decision {
             }
         }
         faults.extend(server.not_listening().map(Reason::NotListening));
-        if let Some(target) = built.filter(|_| (is_proven && faults.is_empty()) || self.is_provisional) {
+        let is_loaded = (is_proven && faults.is_empty()) || self.is_provisional;
+        if let Some(target) = built.filter(|target| is_loaded && target.absence.is_none()) {
             self.urls = target.route.urls(target.ends_tls);
         }
 
@@ -121,6 +126,10 @@ impl Decision {
     /// Looks for evidence that the proxy has this version of the route.
     fn prove(&mut self, server: &GameServer, target: &Target, facts: &Facts) -> Result<(), Reason> {
         let version = target.route.backend().version(server, facts).ok_or(Reason::Pending)?;
+        for question in &target.domains {
+            let finding = facts.domains.iter().find(|(asked, _)| asked == question).map(|(_, finding)| finding.clone());
+            finding.unwrap_or(Err(Reason::Probing)).inspect_err(|_| self.domain_question = Some(question.clone()))?;
+        }
         if let Some(question) = question(server, target, &version, facts) {
             let finding = facts.probe.as_ref().filter(|(asked, _)| **asked == question).map(|(_, finding)| finding);
             self.question = Some(question.into());
@@ -142,10 +151,10 @@ fn question(server: &GameServer, target: &Target, version: &str, facts: &Facts) 
     let (route, site) = (&target.route, target.proxy.clone()?);
     // A development server's address is its author's word, so only the proxy ever dials it.
     let pod_ip = facts.pod.as_ref().filter(|_| server.dev_address().is_none()).and_then(|pod| pod.ips().next());
-    let is_secure = |url: &String| url.starts_with("https:") || url.starts_with("wss:");
     Some(Question {
         version: version.into(),
-        is_change: server.annotation(keys::VERIFIED_ROUTE).is_some(),
+        is_change: server.annotation(keys::VERIFIED_ROUTE).is_some() && !route.is_by_router(),
+        is_for_pod: route.is_by_router(),
         site,
         flavour: target.flavour,
         hosts: route.hosts.clone(),
@@ -153,7 +162,7 @@ fn question(server: &GameServer, target: &Target, version: &str, facts: &Facts) 
         strips_prefix: route.strip_prefix,
         path: route.probe_path.clone(),
         ends_tls: target.ends_tls,
-        has_secure_url: route.urls(false).iter().any(is_secure),
+        has_secure_url: route.has_secure_url(),
         pod: pod_ip.and_then(|ip| Some(SocketAddr::new(ip.parse().ok()?, route.port.container_port))),
         needs: match facts.has_sidecar {
             _ if server.listens_after_allocation() => Proof::Loaded,

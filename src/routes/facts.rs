@@ -4,8 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use super::{
     Certificate, EndpointSlice, Gateway, HttpRoute, Ingress, IngressClass, Reading, Reason, Route, Seen, Service,
+    entrances::RouterFacts,
     middleware::Middleware,
-    probe::{Finding, Question},
+    probe::{DomainFinding, DomainQuestion, Finding, Question},
     proxies::Published,
     route::Parent,
 };
@@ -33,6 +34,7 @@ pub struct Facts {
     pub certificates: Vec<Arc<Certificate>>,
     /// The classes and Gateways that `--probe-proxy` names.
     pub named_proxies: Vec<String>,
+    pub router: RouterFacts,
     pub installed: Installed,
     pub allows_dev_address: bool,
     /// Whether Stadion's sidecar runs beside the game, to say so if it does not listen.
@@ -40,11 +42,14 @@ pub struct Facts {
 
     /// An older route that has the same host and path.
     pub clash: Option<Reason>,
+    /// What the router serves for the server is another's, or is not allowed.
+    pub is_forfeit: bool,
     /// Why a step could not be taken.
     pub obstacle: Option<Reason>,
     /// Repairs are only logged, so they count as made.
     pub is_dry_run: bool,
     pub probe: Option<(Arc<Question>, Finding)>,
+    pub domains: Vec<(Arc<DomainQuestion>, DomainFinding)>,
 }
 
 /// The optional kinds that the cluster serves.

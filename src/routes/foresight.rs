@@ -93,6 +93,7 @@ fn key_behind(reason: &Reason) -> &'static str {
     match reason {
         Reason::NoClass { .. } | Reason::NoDefaultClass => keys::INGRESS_CLASS,
         Reason::NoGateway { .. } => keys::GATEWAY_NAME,
+        Reason::NoRouter | Reason::NoEntrance { .. } => keys::ROUTER,
         Reason::NoGatewayApi => keys::ROUTER_BACKEND,
         _ if reason.link() == super::Link::Tls => keys::TLS_SECRET,
         _ => keys::INGRESS_MODE,

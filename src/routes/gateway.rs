@@ -79,6 +79,7 @@ impl Gateway {
             release: Release::of(self).filter(|release| !is_authors && release.namespace == self.namespace()),
             plain_port: self.port_for("HTTP", host, section),
             tls_port: self.port_for("HTTPS", host, section),
+            service: None,
         }
     }
 }

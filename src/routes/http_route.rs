@@ -60,7 +60,7 @@ impl Seen<HttpRoute> {
     }
 
     /// Whether the Gateway reports this version Accepted, with its references resolved.
-    fn acceptance(&self) -> Result<(), Reason> {
+    pub(super) fn acceptance(&self) -> Result<(), Reason> {
         let conditions = Vec::from_iter(self.reports().flat_map(|report| items(&report["conditions"])));
         for kind in ["Accepted", "ResolvedRefs"] {
             let is_current = |one: &&&Value| one["type"] == kind && one["observedGeneration"] == self.generation();
@@ -103,7 +103,15 @@ impl Backend for HttpRoute {
         let absence = gateway
             .is_none()
             .then(|| Reason::NoGateway { name: parent.name.clone(), namespace: parent.key(home).namespace().into() });
-        Ok(Target { route, flavour: flavour(facts), ends_tls, proxy, absence, warnings: Vec::new() })
+        Ok(Target {
+            route,
+            flavour: flavour(facts),
+            ends_tls,
+            proxy,
+            domains: Vec::new(),
+            absence,
+            warnings: Vec::new(),
+        })
     }
 
     fn build(&self, server: &GameServer, target: &Target, facts: &Facts, steps: &mut Steps) {

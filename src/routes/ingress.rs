@@ -122,7 +122,7 @@ impl Backend for Ingress {
         let absence = (!exists).then(|| IngressClass::absence(&name, &facts.classes));
         let proxy = (!class.is_some_and(is_trusted)).then(|| site(&name, flavour, class, facts));
         route.via = Via::Class(Some(name));
-        Ok(Target { route, flavour, ends_tls, proxy, absence, warnings })
+        Ok(Target { route, flavour, ends_tls, proxy, domains: Vec::new(), absence, warnings })
     }
 
     fn build(&self, server: &GameServer, target: &Target, facts: &Facts, steps: &mut Steps) {

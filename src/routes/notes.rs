@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Link, Reading, Reason, damper::Damper, keeper::Attempts, probe::Probe, survey::Survey};
+use super::{
+    Link, Reading, Reason, claims::Reservation, damper::Damper, keeper::Attempts, probe::Probe, survey::Survey,
+};
 use crate::{
     api::{GameServer, Timestamp},
     engine::Subject,
@@ -17,6 +19,8 @@ impl Subject for GameServer {
 #[derive(Default)]
 pub struct Findings {
     pub(super) survey: Option<Box<Survey>>,
+    /// The hosts that the router is about to serve for it.
+    pub(super) reservation: Option<Reservation>,
 }
 
 #[derive(Default)]

@@ -21,11 +21,25 @@ impl Pods {
     pub fn new(cluster: &mut Cluster, is_companion: bool, queue: &Queue) -> Self {
         let (writes, need): (&[_], _) =
             if is_companion { (&[], Need::Unwanted) } else { (&["create", "patch", "delete"], Need::Required) };
+        let pods = Self { have_sidecars: !is_companion, ..Self::watch(cluster, writes, need, trim) };
+        [&pods.owned, &pods.adopted].into_iter().for_each(|store| queue.follow(store, |pod| [Key::of(pod)]));
+        pods
+    }
+
+    /// Only what says whose a pod is, and where.
+    pub fn for_router(cluster: &mut Cluster) -> Self {
+        Self::watch(cluster, &[], Need::Required, |pod| {
+            (pod.metadata.annotations, pod.spec) = Default::default();
+            (pod.status.conditions, pod.status.container_statuses, pod.status.init_container_statuses) =
+                Default::default();
+        })
+    }
+
+    fn watch(cluster: &mut Cluster, writes: &'static [&'static str], adopted: Need, trim: fn(&mut Pod)) -> Self {
         let label = Some(format!("{}={}", keys::ROLE, keys::ROLE_SERVER));
         let owned = cluster.trimmed_store(Watch { label, writes, ..Default::default() }, trim);
-        let adopted = cluster.store(Watch { label: Some(keys::ADOPT.into()), need, ..Default::default() });
-        [&owned, &adopted].into_iter().for_each(|store| queue.follow(store, |pod| [Key::of(pod)]));
-        Self { owned, adopted, have_sidecars: !is_companion }
+        let adopted = cluster.store(Watch { label: Some(keys::ADOPT.into()), need: adopted, ..Default::default() });
+        Self { owned, adopted, have_sidecars: false }
     }
 
     pub fn store_of(&self, server: &GameServer) -> &Store<Pod> {

@@ -3,11 +3,14 @@
 //! `answer` makes one request, `inquiry` draws conclusions from a few, and this module repeats that at a bounded pace.
 
 mod answer;
+mod domain;
 mod inquiry;
 mod player;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+pub use answer::AGENT;
+pub use domain::{DomainFinding, DomainQuestion};
 use parking_lot::Mutex;
 pub use player::reach_as_a_player;
 use tokio::{
@@ -72,6 +75,8 @@ pub struct Question {
     /// Where the game's own answer can be had.
     pub pod: Option<SocketAddr>,
     pub needs: Proof,
+    /// The router needs no asking, so only the pod is.
+    pub is_for_pod: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +115,7 @@ pub struct Prober {
     slots: Limiter,
     budget: Mutex<Budget>,
     controls: Memo<Request, Answer>,
+    domains: domain::Domains,
     backlog_cleared: Notify,
     last_cleared: Mutex<Option<Instant>>,
 }
@@ -124,6 +130,7 @@ impl Prober {
             slots: Limiter::new(limits::PROBES_AT_ONCE, 2 * limits::PROBES_AT_ONCE),
             budget: Mutex::new(Budget::new(limits::PROBES_AT_ONCE as u32, interval)),
             controls: Memo::new(CONTROL_LIFETIME),
+            domains: Default::default(),
             backlog_cleared: Notify::new(),
             last_cleared: Mutex::default(),
         }))

@@ -60,7 +60,7 @@ pub fn is_trusted(object: &impl Meta) -> bool {
 }
 
 /// What is known of where one route's proxy is.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Site {
     /// Of the class or Gateway.
     pub name: String,
@@ -71,16 +71,18 @@ pub struct Site {
     /// A Gateway's listeners.
     pub plain_port: Option<u16>,
     pub tls_port: Option<u16>,
+    /// The router's Service, where that is itself the way in.
+    pub service: Option<Key>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Published {
     pub host: String,
     pub ports: Vec<u16>,
 }
 
 /// The Helm release that made an object. The proxy's Service is in the same one as its class.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Release {
     pub namespace: String,
     pub name: String,
@@ -142,6 +144,12 @@ impl Proxies {
         let named = Vec::from_iter(self.named.iter().filter(|proxy| proxy.name == site.name));
         if !named.is_empty() {
             return named_ways(&named, is_tls);
+        }
+        if let Some(service) = site.service.clone() {
+            return vec![Way {
+                is_tls,
+                target: WayTarget::Pods { service, port_name: super::route::scheme(is_tls).into() },
+            }];
         }
         let listener = if is_tls { site.tls_port } else { site.plain_port };
         // A listener's port may be the pod's, behind a Service on the usual one.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{Decision, Link, Reason, Routes, Verdict, claims::RECHECK, survey::Survey};
 use crate::{
     api::{GameServer, Meta, State, keys},
-    engine::{Pass, Phase, Reconciler},
+    engine::{Key, Pass, Phase, Reconciler},
 };
 
 const OUTPUTS: [&str; 6] =
@@ -32,7 +32,8 @@ impl Reconciler<GameServer> for Readiness {
 
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
         let Some(Survey { decision, facts }) = pass.findings.survey.as_deref() else { return Ok(()) };
-        let Decision { verdict, question, is_provisional, verified, urls, warnings, .. } = decision.clone();
+        let Decision { verdict, question, domain_question, is_provisional, verified, urls, warnings, .. } =
+            decision.clone();
         // The pod's deletion comes next, and may be all that is left before the server itself goes.
         if pass.is_terminating() && pass.has_finalizer() && !facts.pod.as_ref().is_some_and(|pod| pod.is_terminating())
         {
@@ -40,6 +41,9 @@ impl Reconciler<GameServer> for Readiness {
         }
         let question = question.filter(|_| pass.is_live());
         self.0.prober.keep_asking(pass, question);
+        if let Some(question) = domain_question.filter(|_| pass.is_live()) {
+            self.0.prober.ask_about_domain(Key::of(&**pass), question);
+        }
         let Some(verdict) = verdict else {
             OUTPUTS.iter().for_each(|key| annotate(pass, key, None));
             pass.edit().set_label(keys::ROUTABLE, None);
@@ -65,7 +69,8 @@ impl Reconciler<GameServer> for Readiness {
                 annotate(pass, keys::INGRESS_READY, Some("true"));
                 pass.edit().set_label(keys::ROUTABLE, None);
             }
-            Verdict::Waiting(reason) if reason.link() == Link::Proxy && is_marked_by_octops(pass) => {}
+            Verdict::Waiting(reason)
+                if [Link::Proxy, Link::Entrance].contains(&reason.link()) && is_marked_by_octops(pass) => {}
             Verdict::Waiting(_) | Verdict::Broken(_) => mark(pass, false),
         }
         Ok(())
@@ -97,7 +102,9 @@ fn report(pass: &mut Pass<GameServer>, reason: Option<&Reason>, is_obstacle: boo
     }
     // A new leader's probe has found nothing yet, and that is no news.
     let is_same_wait = |stored: &Reason| {
-        stored.link() == reason.link() || (*reason == Reason::Probing && matches!(stored, Reason::NoCertificate { .. }))
+        stored.link() == reason.link()
+            || (*reason == Reason::Probing
+                && matches!(stored, Reason::NoCertificate { .. } | Reason::RouterUnreached { .. } | Reason::PortClosed))
     };
     let stored = Reason::stored_on(pass).filter(is_same_wait);
     stored.or_else(|| pass.annotation(keys::URL).map(|_| reason.clone()))

@@ -17,6 +17,8 @@ pub enum Link {
     Endpoint,
     Listener,
     Route,
+    Router,
+    Entrance,
     Class,
     Gateway,
     Tls,
@@ -60,6 +62,22 @@ pub enum Reason {
     StrayEndpoint,
     NoEndpoint,
     NotListening(NotListening),
+
+    /// Found by dialling the pod, where there is no sidecar.
+    PortClosed,
+    PodUnreachable {
+        error: String,
+    },
+
+    NoRouter,
+    RouterDown,
+    NoEntrance {
+        domain: String,
+    },
+    RouterUnreached {
+        domain: String,
+        status: Option<u16>,
+    },
 
     NoClass {
         class: String,
@@ -139,13 +157,15 @@ impl Reason {
             Missing(piece) | Unrepaired(piece) | Refused { piece, .. } | Contested(piece) => piece.link(),
             Clash { .. } => Link::Route,
             NoPod | Unready { .. } | PodUnready { .. } | StrayEndpoint | NoEndpoint => Link::Endpoint,
-            NotListening(_) => Link::Listener,
+            NotListening(_) | PortClosed => Link::Listener,
+            NoRouter | RouterDown => Link::Router,
+            NoEntrance { .. } | RouterUnreached { .. } => Link::Entrance,
             NoClass { .. } => Link::Class,
             NoGateway { .. } | Unreported { .. } | NotAccepted { .. } => Link::Gateway,
             CertificatePending { .. } | CertificateNames { .. } | NoSecret { .. } | SecretNames { .. } => Link::Tls,
             NoCertificate { .. } | CertificateExpired { .. } => Link::Tls,
             NoProxy { .. } | ProxyUnreachable { .. } | Probing | ProxyBusy => Link::Proxy,
-            NotLoaded { .. } | GameUnreached { .. } => Link::Proxy,
+            NotLoaded { .. } | GameUnreached { .. } | PodUnreachable { .. } => Link::Proxy,
         }
     }
 
@@ -161,6 +181,7 @@ impl Reason {
             (_, Link::Annotations) => "annotation",
             (_, Link::Endpoint) => "endpoint",
             (_, Link::Listener) => "listener",
+            (_, Link::Router | Link::Entrance) => "router",
             (_, Link::Class) => "class",
             (_, Link::Gateway) => "gateway",
             (_, Link::Tls) => "certificate",
@@ -177,6 +198,7 @@ impl Reason {
             NoPod | StrayEndpoint => 60,
             Unrepaired(_) | PodUnready { .. } | Unreported { .. } | NotAccepted { .. } | NoProxy { .. } => 10,
             ProxyUnreachable { .. } | NotLoaded { .. } | GameUnreached { .. } | NoCertificate { .. } => 10,
+            RouterDown | RouterUnreached { .. } | PortClosed | PodUnreachable { .. } => 10,
             CertificatePending { .. } => 5,
             // Many games call Ready a moment before they listen.
             NotListening(_) => 3,
@@ -205,10 +227,17 @@ impl Reason {
                 .into(),
             NoPod => "Look at what should have made it.".into(),
             Unready { .. } | PodUnready { .. } => "Look at its readiness probe, and at its log.".into(),
-            NotListening(_) => format!(
+            NotListening(_) | PortClosed => format!(
                 "Listen on containerPort, at all addresses, before calling Ready; or set {}: {AFTER_ALLOCATION}.",
                 keys::LISTENS
             ),
+            PodUnreachable { .. } => "Check that no NetworkPolicy keeps the controller from the game.".into(),
+            NoRouter => "Apply manifests/router.yaml, or set the chart's router.enabled.".into(),
+            RouterDown => "Read its log: kubectl -n stadion-system logs deployment/stadion-router".into(),
+            NoEntrance { .. } => {
+                "Add it to the chart's router.domains, or lead it to the Service stadion-router yourself.".into()
+            }
+            RouterUnreached { .. } => "Check the domain's route, and read the proxy's log.".into(),
             NoClass { .. } => format!("Set {} to one of: kubectl get ingressclass", keys::INGRESS_CLASS),
             NoGateway { .. } => {
                 format!("Set {} and {} to one of: kubectl get gateway -A", keys::GATEWAY_NAME, keys::GATEWAY_NAMESPACE)
@@ -277,6 +306,17 @@ impl fmt::Display for Reason {
             StrayEndpoint => f.write_str("the Service also leads to an address that is not this server's"),
             NoEndpoint => f.write_str("no EndpointSlice leads to the server"),
             NotListening(report) => report.fmt(f),
+
+            PortClosed => f.write_str("the game does not listen on the routed port"),
+            PodUnreachable { error } => write!(f, "the pod cannot be asked whether the game listens ({error})"),
+
+            NoRouter => f.write_str("the router is not installed: Stadion's namespace has no Service stadion-router"),
+            RouterDown => f.write_str("the router has no ready replica"),
+            NoEntrance { domain } => write!(f, "no Ingress, HTTPRoute or load balancer leads {domain} to the router"),
+            RouterUnreached { domain, status } => {
+                write!(f, "a request for {domain} does not reach the router")?;
+                status.iter().try_for_each(|status| write!(f, ": the proxy answers {status}"))
+            }
 
             NoClass { class, similar } => {
                 write!(f, "there is no IngressClass {class}")?;

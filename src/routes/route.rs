@@ -35,6 +35,9 @@ pub enum Via {
     /// An ingress class; with no name, the cluster's default.
     Class(Option<String>),
     Gateway(Parent),
+    Router {
+        wants_tls: bool,
+    },
 }
 
 /// A Gateway, and perhaps one of its listeners.
@@ -68,6 +71,19 @@ impl Route {
         let plain =
             || self.hosts.iter().map(|host| format!("{}://{}{}", scheme(ends_tls), host.name, self.prefix)).collect();
         self.custom_urls.as_ref().map_or_else(plain, |urls| urls[usize::from(ends_tls)].clone())
+    }
+
+    pub fn has_secure_url(&self) -> bool {
+        self.urls(false).iter().any(|url| url.starts_with("https:") || url.starts_with("wss:"))
+    }
+
+    pub fn is_by_router(&self) -> bool {
+        matches!(self.via, Via::Router { .. })
+    }
+
+    /// What the host has in common with those of the server's siblings.
+    pub fn domain_of(&self, host: &Host) -> String {
+        if self.prefix.is_empty() { format!("*.{}", super::claim::parent(&host.name)) } else { host.name.clone() }
     }
 
     pub fn parent(&self) -> Option<&Parent> {

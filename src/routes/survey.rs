@@ -8,7 +8,7 @@ use std::{
 use async_trait::async_trait;
 
 use super::{
-    ChildKind, Decision, Facts, Installed, Reading, Routes, Seen, child::Children, decide, endpoints, ingress,
+    ChildKind, Decision, Facts, Installed, Reading, Routes, Seen, Served, child::Children, decide, endpoints, ingress,
     probe::Probe, read, template,
 };
 use crate::{
@@ -49,7 +49,14 @@ impl Reconciler<GameServer> for TakeSurvey {
     async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
         let reading = self.read_annotations(pass).await?;
         let (probe, obstacle) = (pass.memory.probe.as_ref().and_then(Probe::finding), pass.memory.obstacle().cloned());
-        let facts = Facts { probe, obstacle, ..self.0.facts(pass, reading) };
+        let mut facts = Facts { probe, obstacle, ..self.0.facts(pass, reading) };
+        if let Some(route) = facts.reading.route.as_ref().filter(|route| route.is_by_router() && facts.clash.is_none())
+        {
+            match self.0.claims.reserve(&route.claims(), pass) {
+                Ok(reservation) => pass.findings.reservation = Some(reservation),
+                Err(clash) => facts.clash = Some(clash),
+            }
+        }
         for warning in facts.reading.warnings.0.iter().chain(&pass.control_problems().0) {
             pass.warn("Suspicious", warning.to_string());
         }
@@ -133,6 +140,20 @@ impl Routes {
         let since = made.chain(facts.http_routes.iter().map(|one| one.created_at())).min();
         if let Some(route) = facts.reading.route.as_ref().filter(|_| since.is_some() && !server.is_routable()) {
             facts.clash = self.claims.check(&route.claims(), server, since).err();
+        }
+
+        if let Some(route) = facts.reading.route.as_ref().filter(|route| route.is_by_router()) {
+            facts.router = self.entrances.facts_for(route, &facts.classes, &self.gateways);
+            let questions = facts.router.entrances.iter().flatten().filter_map(|entrance| entrance.question.as_ref());
+            facts.domains =
+                questions.filter_map(|question| Some((question.clone(), self.prober.finding_on(question)?))).collect();
+        }
+        // The server's author can write this, so it is checked at every pass.
+        if let Some(served) = Served::on(server) {
+            let rival = self.claims.check_served(&served.claims(), server).err();
+            facts.is_forfeit =
+                rival.is_some() || !served.hosts.iter().all(|host| self.options.policy.allows_host(host));
+            facts.clash = rival.or(facts.clash.take());
         }
     }
 }

@@ -7,7 +7,7 @@ tests! {
 }
 
 /// Starts a controller with only the rights in `manifests/companion.yaml`.
-async fn companion(t: &World, flags: &[&str]) -> Result<Controller> {
+pub async fn companion(t: &World, flags: &[&str]) -> Result<Controller> {
     let manifest = std::fs::read_to_string(project::file("manifests/companion.yaml"))?;
     for mut object in serde_saphyr::from_multiple::<Value>(&manifest)? {
         let kind = object.text("/kind").to_owned();

@@ -26,6 +26,7 @@ mod matches;
 mod metrics;
 mod operations;
 mod ports;
+mod router;
 mod routes;
 mod security;
 mod sets;
@@ -61,6 +62,8 @@ fn main() -> std::process::ExitCode {
         metrics::tests(),
         docs::tests(),
         ports::tests(),
+        router::marks::tests(),
+        router::proxying::tests(),
         routes::tests(),
         security::tests(),
         sets::tests(),

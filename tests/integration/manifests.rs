@@ -42,7 +42,11 @@ metadata:
     for (file, flag) in [("install", "--include-crds"), ("companion", "--set=companion=true")] {
         check_current(&format!("manifests/{file}.yaml"), "manifests/chart", &(namespace.clone() + &render(&[flag])?))?;
     }
-    Ok(())
+    check_current(
+        "manifests/router.yaml",
+        "manifests/chart",
+        &render(&["--set=router.enabled=true", "--show-only=templates/router.yaml"])?,
+    )
 }
 
 fn check_current(name: &str, source: &str, content: &str) -> Result<()> {

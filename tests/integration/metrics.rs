@@ -25,7 +25,7 @@ async fn scrape(controller: &Controller) -> Result<String> {
 }
 
 /// The sum of the series `name` that have all of `labels`, if there are any.
-fn sum(page: &str, name: &str, labels: &[&str]) -> Option<f64> {
+pub fn sum(page: &str, name: &str, labels: &[&str]) -> Option<f64> {
     let series = page.lines().filter(|line| line.split(['{', ' ']).next() == Some(name));
     let matching = series.filter(|line| labels.iter().all(|label| line.contains(label)));
     matching.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).reduce(|a, b| a + b)
@@ -97,6 +97,8 @@ async fn series_follow_a_fleet_and_go_with_it(t: &World) -> Result<()> {
         (sum(&standby, "stadion_leader", &[]), sum(&standby, "agones_gameservers_count", &[])),
         (Some(0.0), None)
     );
+    let router = t.router(None, &[]).await?;
+    let page = page + &http(Method::GET, router.process.health, "/metrics", "").await?.body;
     check_readers(&page)?;
     let families = page.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split_once(' '));
     let names = families.map(|(name, kind)| format!("{name}{}", if kind == "counter" { "_total" } else { "" }));

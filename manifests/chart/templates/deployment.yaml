@@ -1,43 +1,4 @@
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: stadion
-  namespace: {{ .Release.Namespace }}
-  labels:
-    {{- include "stadion.labels" . | nindent 4 }}
-spec:
-  replicas: {{ .Values.replicas }}
-  strategy:
-    rollingUpdate:
-      maxSurge: 1
-      maxUnavailable: 0
-  selector:
-    matchLabels:
-      {{- include "stadion.labels" . | nindent 6 }}
-  template:
-    metadata:
-      labels:
-        {{- include "stadion.labels" . | nindent 8 }}
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
-    spec:
-      serviceAccountName: stadion
-      {{- include "stadion.placement" . }}
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              {{- include "stadion.labels" . | nindent 14 }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+{{- include "stadion.deployment" (dict "root" . "name" "stadion" "replicas" .Values.replicas) }}
       containers:
         - name: controller
           image: {{ include "stadion.image" . | quote }}
@@ -93,36 +54,4 @@ spec:
               sleep:
                 seconds: 5
             {{- end }}
-          readinessProbe:
-            httpGet:
-              path: /readyz
-              port: health
-            periodSeconds: 2
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: health
-            timeoutSeconds: 5
-            failureThreshold: 6
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: stadion
-  namespace: {{ .Release.Namespace }}
-  labels:
-    {{- include "stadion.labels" . | nindent 4 }}
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      {{- include "stadion.labels" . | nindent 6 }}
+          {{- include "stadion.probesAndBudget" (dict "root" . "name" "stadion" "resources" .Values.resources "port" "health") }}

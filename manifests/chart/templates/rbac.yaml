@@ -205,6 +205,10 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, list, watch, create, update]
+  # To know whether the router has a ready replica
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [watch]
   {{- if not .Values.companion }}
   # Each session has one.
   - apiGroups: [coordination.k8s.io]

@@ -1,6 +1,6 @@
 //! Reads everything that lies between a player and one server.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
@@ -9,7 +9,10 @@ use super::footing::Grounds;
 use crate::{
     api::{GameServer, Meta, Pod, keys},
     engine::{ApiError, Key, Object, Sender},
-    routes::{self, Child, ChildKind, EndpointSlice, Installed, Link, Policy, Reason, Seen, is_named_for},
+    routes::{
+        self, Approaches, Child, ChildKind, EndpointSlice, HttpRoute, Ingress, Installed, Leads, Link, Policy,
+        ROUTER_SERVICE, Reason, Seen, Service, is_named_for,
+    },
 };
 
 pub struct Facts {
@@ -66,6 +69,10 @@ impl Reader<'_> {
 
     async fn route(&mut self, route: &mut routes::Facts) {
         let namespace = self.server.namespace();
+        if let Some(wanted) = route.reading.route.as_ref().filter(|route| route.is_by_router()) {
+            route.router = self.router(wanted).await;
+            return;
+        }
         route.services = self.children(Link::Service).await;
         let slices = self.labelled::<EndpointSlice>(Link::Endpoint).await;
         (route.own_slices, route.other_slices) = slices.into_iter().partition(|slice| slice.is_ours());
@@ -82,6 +89,33 @@ impl Reader<'_> {
         if let Some(parent) = route.parent() {
             route.gateway = self.get(Link::Gateway, parent.key(namespace)).await.flatten().map(Arc::new);
         }
+    }
+
+    async fn router(&mut self, route: &routes::Route) -> routes::RouterFacts {
+        let named = ListParams::default().fields(&format!("metadata.name={ROUTER_SERVICE}"));
+        let services: Vec<Arc<Child<Service>>> = self.list(Link::Router, "", named).await;
+        let service =
+            services.into_iter().min_by_key(|service| (service.namespace() != "stadion-system", service.created_at()));
+        let home = service.as_ref().map_or("stadion-system", |service| service.namespace()).to_owned();
+        let of_service = ListParams::default().labels(&format!("{}={ROUTER_SERVICE}", routes::SERVICE_NAME));
+        let slices = self.list(Link::Router, &home, of_service).await.into_iter().map(Seen::from).collect();
+        let sites = || ListParams::default().labels(&format!("!{}", keys::SERVER));
+        let ingresses = self
+            .list(Link::Entrance, &home, sites())
+            .await
+            .into_iter()
+            .flat_map(|one| Ingress::doorways(&Seen::from(one), &home));
+        let http_routes = self
+            .list(Link::Entrance, "", sites())
+            .await
+            .into_iter()
+            .flat_map(|one| HttpRoute::doorways(&Seen::from(one), &home));
+        let (doorways, mut gateways) = (Vec::from_iter(ingresses.chain(http_routes)), HashMap::new());
+        for key in doorways.iter().filter_map(|doorway| doorway.gateway()) {
+            gateways.insert(key.clone(), self.get(Link::Entrance, key).await.flatten().map(Arc::new));
+        }
+        let gateway = &|key: &Key| gateways.get(key)?.clone();
+        Approaches { service: service.map(Seen::from), slices, doorways, classes: &[], gateway }.facts_for(route)
     }
 
     async fn secrets(&mut self, route: &routes::Facts) -> Vec<Reason> {
@@ -107,6 +141,7 @@ impl Facts {
             pod: pod.ok().flatten().filter(|pod| server.is_adopted() || pod.is_controlled_by(&server)).map(Arc::new),
             installed: Installed { cert_manager: false, ..Installed::EVERYTHING },
             allows_dev_address: true,
+            has_sidecar: routes::Served::on(&server).is_some_and(|served| served.dialled.is_none()),
             ..Default::default()
         };
         let mut reader = Reader { sender, server: &server, unread: Vec::new() };

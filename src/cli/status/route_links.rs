@@ -49,6 +49,8 @@ fn name(link: Link) -> &'static str {
         Link::Endpoint => "endpoint",
         Link::Listener => "listener",
         Link::Route => "route",
+        Link::Router => "router",
+        Link::Entrance => "entrance",
         Link::Class => "class",
         Link::Gateway => "gateway",
         Link::Tls => "tls",

@@ -1,6 +1,6 @@
 //! Keeps a port's connections to a number. Refusing new ones would let idle clients shut everyone else out.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::{task::AbortHandle, time::Instant};
@@ -15,6 +15,17 @@ impl Activity {
         let mut state = self.0.lock();
         state.1 = Instant::now();
         state.0.clone()
+    }
+
+    /// Ends once a whole `period` has passed with no request.
+    pub async fn until_idle_for(&self, period: Duration) {
+        loop {
+            let before = self.claim_to_stay();
+            tokio::time::sleep(period).await;
+            if self.claim_to_stay() == before && !before.0 {
+                return;
+            }
+        }
     }
 
     fn claim_to_stay(&self) -> (bool, Instant) {
@@ -48,8 +59,6 @@ impl Crowd {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use tokio::sync::oneshot;
 
     use super::*;

@@ -12,9 +12,10 @@ use crate::{
     },
 };
 
-/// One Ingress or HTTPRoute.
+/// One Ingress or HTTPRoute, or what the router serves for one server.
 pub struct Holder {
-    pub piece: Piece,
+    /// `None` for the router.
+    pub piece: Option<Piece>,
     pub key: Key,
     /// The GameServer that owns it, with its uid.
     pub server: Option<(Key, String)>,
@@ -25,14 +26,14 @@ pub struct Holder {
 
 /// Files each claim under `<host>/<first segment>/`, and again with `~.<domain>` as its host, for wildcards to find.
 #[derive(Default)]
-pub struct Ledger(BTreeMap<(Box<str>, Piece, Key), Arc<Holder>>);
+pub struct Ledger(BTreeMap<(Box<str>, Option<Piece>, Key), Arc<Holder>>);
 
 fn first_segment(claim: &Claim) -> &str {
     claim.path.split('/').nth(1).unwrap_or_default()
 }
 
 impl Holder {
-    fn entries(&self) -> impl Iterator<Item = (Box<str>, Piece, Key)> {
+    fn entries(&self) -> impl Iterator<Item = (Box<str>, Option<Piece>, Key)> {
         let terms = self.claims.iter().flat_map(|claim| {
             [claim.host.clone(), format!("~.{}", parent(&claim.host))]
                 .map(|host| format!("{host}/{}/", first_segment(claim)))
@@ -61,15 +62,15 @@ impl Ledger {
         let starts =
             [&*claim.host, &kin, ""].map(|host| Vec::from_iter(paths.iter().map(|path| format!("{host}{path}"))));
         starts.into_iter().flatten().flat_map(|start| {
-            let rest = self.0.range((start.as_str().into(), Piece::default(), Key::default())..);
+            let rest = self.0.range((start.as_str().into(), None, Key::default())..);
             rest.take_while(move |((term, ..), _)| term.starts_with(&start)).map(|(_, holder)| &**holder)
         })
     }
 
-    /// Whether a route of the server with this uid serves the claim.
-    pub fn holds(&self, server: &str, claim: &Claim) -> bool {
-        let mut own = self.near(claim).filter(|holder| holder.server.as_ref().is_some_and(|(_, uid)| uid == server));
-        own.any(|holder| holder.claims.contains(claim))
+    /// Since when a route of the server with this uid serves the claim.
+    pub fn held_since(&self, server: &str, claim: &Claim) -> Option<Timestamp> {
+        let own = self.near(claim).filter(|holder| holder.server.as_ref().is_some_and(|(_, uid)| uid == server));
+        own.filter(|holder| holder.claims.contains(claim)).map(|holder| holder.since).min()
     }
 }
 
@@ -92,7 +93,7 @@ mod tests {
     }
 
     fn holder(number: usize, claim: Claim) -> Holder {
-        let (piece, key) = (Piece::Ingress, Key::new("", &number.to_string()));
+        let (piece, key) = (Some(Piece::Ingress), Key::new("", &number.to_string()));
         Holder { piece, key, server: None, since: Timestamp::MIN, claims: vec![claim], parents: Vec::new() }
     }
 

@@ -26,6 +26,7 @@ use tokio_rustls::TlsConnector;
 
 use crate::engine::server::cryptography;
 
+pub const AGENT: &str = "stadion-probe";
 const CONNECT_DEADLINE: Duration = Duration::from_secs(1);
 pub const REPLY_DEADLINE: Duration = Duration::from_secs(2);
 /// A game may stream its reply for ever.
@@ -180,7 +181,7 @@ impl Dialler {
 }
 
 pub fn get(host: &str, path: &str) -> http::request::Builder {
-    http::Request::get(path).header(HOST, host).header(USER_AGENT, "stadion-probe")
+    http::Request::get(path).header(HOST, host).header(USER_AGENT, AGENT)
 }
 
 async fn exchange(connection: impl AsyncRead + AsyncWrite + Unpin, request: &Request) -> anyhow::Result<Reply> {

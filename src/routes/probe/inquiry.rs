@@ -76,6 +76,13 @@ impl<'a, W: World> Inquiry<'a, W> {
     }
 
     pub async fn attempt(&self) -> Finding {
+        if self.question.is_for_pod {
+            return match self.ask_pod().await {
+                Answer::Refused => Finding::Loaded(Reason::PortClosed),
+                Answer::Unreachable(error) => Finding::Failing(Reason::PodUnreachable { error }),
+                _ => Finding::Proven,
+            };
+        }
         let mut worst = Finding::Proven;
         for host in &self.question.hosts {
             match self.ask_for(host).await {

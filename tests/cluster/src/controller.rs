@@ -1,41 +1,24 @@
 //! `stadion controller` as a plain process.
 
 use std::{
-    fs,
-    net::{Ipv4Addr, SocketAddr},
-    path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus},
+    net::SocketAddr,
+    ops::{Deref, DerefMut},
+    path::Path,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
-};
+use anyhow::Result;
 
 use crate::{
-    Cluster,
-    command::{signal, spawn_logged},
-    eventually, free_port, image, last_lines,
+    Cluster, image,
+    process::{Process, free_address, with_defaults},
 };
 
 /// The node has few cores, and requests would fill it long before load does.
 const NO_SIDECAR_CPU_REQUEST: &str = "--sidecar-cpu-request=0";
 
-/// `flags`, and each `--name=value` of `defaults` whose name they do not give.
-pub fn with_defaults<'a>(flags: &[&'a str], defaults: &[&'a str]) -> Vec<&'a str> {
-    let is_given = |default: &str| flags.iter().any(|flag| flag.split('=').next() == default.split('=').next());
-    flags.iter().chain(defaults.iter().filter(|default| !is_given(default))).copied().collect()
-}
-
-/// Killed when dropped.
 pub struct Controller {
-    /// Serves `/healthz` and `/readyz`.
-    pub health: SocketAddr,
     pub metrics: SocketAddr,
-    command: Command,
-    process: Child,
-    log: PathBuf,
+    process: Process,
 }
 
 impl Controller {
@@ -43,8 +26,7 @@ impl Controller {
     ///
     /// `name` names the process and its log. `flags` take the place of the defaults here.
     pub fn spawn(cluster: &Cluster, name: &str, namespace: &str, kubeconfig: &Path, flags: &[&str]) -> Result<Self> {
-        let health = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
-        let metrics = SocketAddr::from((Ipv4Addr::LOCALHOST, free_port()?));
+        let (health, metrics) = (free_address()?, free_address()?);
         let defaults: [&str; _] = [
             &format!("--kubeconfig={}", kubeconfig.display()),
             &format!("--sidecar-image={}", image::STADION),
@@ -52,69 +34,21 @@ impl Controller {
             &format!("--health-probe-addrs={health}"),
             &format!("--metrics-addrs={metrics}"),
         ];
-        let mut command = Command::new(cluster.stadion());
-        command.arg("controller").args(with_defaults(flags, &defaults));
-        command.env("POD_NAME", name).env("POD_NAMESPACE", namespace).env_remove("KUBECONFIG");
-        let log = cluster.layout.log(name);
-        Ok(Self { health, metrics, process: spawn_logged(&mut command, &log)?, command, log })
-    }
-
-    /// Waits for `/readyz`, and fails at once if the process ends.
-    pub async fn ready(&mut self) -> Result<()> {
-        eventually("the controller to be ready", async || {
-            if let Some(status) = self.process.try_wait()? {
-                return Ok(Err(anyhow!("the controller ended ({status}):\n{}", last_lines(&self.log(), 20))));
-            }
-            let (mut connection, mut reply) = (TcpStream::connect(self.health).await?, String::new());
-            connection.write_all(b"GET /readyz HTTP/1.0\r\n\r\n").await?;
-            connection.read_to_string(&mut reply).await?;
-            ensure!(reply.split(' ').nth(1) == Some("200"), "/readyz says {reply}");
-            Ok(Ok(()))
-        })
-        .await?
-    }
-
-    /// Everything it has written, across restarts.
-    pub fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap_or_default()
-    }
-
-    pub fn pid(&self) -> u32 {
-        self.process.id()
-    }
-
-    /// Sends a signal by name, such as `STOP` or `CONT`.
-    pub fn signal(&mut self, name: &str) -> Result<()> {
-        ensure!(self.process.try_wait()?.is_none(), "the controller has already ended");
-        signal(self.pid(), name)
-    }
-
-    pub async fn exited(&mut self) -> Result<ExitStatus> {
-        eventually("the controller to end", async || self.process.try_wait()?.context("it still runs")).await
-    }
-
-    /// Ends it with SIGTERM.
-    pub async fn stop(&mut self) -> Result<ExitStatus> {
-        self.signal("TERM")?;
-        self.exited().await
-    }
-
-    /// Ends it with SIGKILL.
-    pub fn kill(&mut self) -> Result<ExitStatus> {
-        self.process.kill()?;
-        Ok(self.process.wait()?)
-    }
-
-    /// Kills it if it still runs, starts it with the same flags, and waits until it is ready.
-    pub async fn restart(&mut self) -> Result<()> {
-        self.kill()?;
-        self.process = spawn_logged(&mut self.command, &self.log)?;
-        self.ready().await
+        let arguments = [vec!["controller"], with_defaults(flags, &defaults)].concat();
+        Ok(Self { metrics, process: Process::spawn(cluster, name, namespace, &arguments, health)? })
     }
 }
 
-impl Drop for Controller {
-    fn drop(&mut self) {
-        let _ = self.kill();
+impl Deref for Controller {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
+
+impl DerefMut for Controller {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
     }
 }

@@ -17,15 +17,19 @@ mod command;
 mod control_plane;
 mod controller;
 mod credentials;
+pub mod echo;
 mod forward;
 pub mod game;
 pub mod image;
 mod install;
 mod node;
 pub mod nuisance;
+mod process;
 pub mod project;
+mod router;
 mod sandbox;
 pub mod simulated;
+pub mod tls;
 pub mod tools;
 mod traefik;
 mod wait;
@@ -43,9 +47,11 @@ use tokio::task::JoinSet;
 pub use crate::{
     api::{Kube, refusal_code},
     command::{Run, free_port, last_lines},
-    controller::{Controller, with_defaults},
+    controller::Controller,
     credentials::Identity,
     install::{Installed, SYSTEM_NAMESPACE},
+    process::{Process, with_defaults},
+    router::{ROUTER, Router},
     traefik::{GATEWAY, GATEWAY_DOMAIN, INGRESS_CLASS, PROXY_HTTP, PROXY_HTTPS, TRAEFIK_CONTROLLER, Traefik},
     wait::{eventually, eventually_within},
 };

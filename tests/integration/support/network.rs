@@ -1,9 +1,6 @@
 //! Reaching games: through Traefik by host name, or directly by address.
 
-use std::{
-    net::{IpAddr, SocketAddr},
-    sync::Arc,
-};
+use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, Result, ensure};
 use http::{
@@ -12,18 +9,13 @@ use http::{
 };
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
-use rustls::{
-    ClientConfig, RootCertStore,
-    crypto::ring,
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
-};
 use serde_json::Value;
 use stadion_cluster::{
     Identity, PROXY_HTTP, PROXY_HTTPS, eventually,
     game::{Connection, Player},
+    tls::handshake,
 };
 use tokio::net::TcpStream;
-use tokio_rustls::TlsConnector;
 
 use super::{
     servers::{GAME_PORT, Object},
@@ -62,27 +54,6 @@ pub async fn https(
     let url: Uri = url.parse()?;
     let connection = handshake(TcpStream::connect(address).await?, url.host().unwrap_or_default(), trusted, client);
     exchange(connection.await?, method, &url, body).await
-}
-
-async fn handshake(
-    connection: TcpStream,
-    host: &str,
-    trusted: &str,
-    client: Option<&Identity>,
-) -> Result<Box<dyn Connection>> {
-    let mut roots = RootCertStore::empty();
-    roots.add(CertificateDer::from_pem_slice(trusted.as_bytes())?)?;
-    #[allow(deprecated, reason = "kube's client uses the same provider")]
-    let tls = ClientConfig::builder_with_provider(ring::default_provider().into());
-    let tls = tls.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-    let tls = match client {
-        None => tls.with_no_client_auth(),
-        Some(Identity { certificate, key }) => tls.with_client_auth_cert(
-            vec![CertificateDer::from_pem_slice(certificate.as_bytes())?],
-            PrivateKeyDer::from_pem_slice(key.as_bytes())?,
-        )?,
-    };
-    Ok(Box::new(TlsConnector::from(Arc::new(tls)).connect(ServerName::try_from(host.to_owned())?, connection).await?))
 }
 
 async fn exchange(connection: Box<dyn Connection>, method: Method, url: &Uri, body: &str) -> Result<Reply> {

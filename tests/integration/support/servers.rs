@@ -45,6 +45,11 @@ impl Server {
         self.annotation("octops.io/gameserver-ingress-mode", mode).annotation(key, hosts).class(&class)
     }
 
+    /// Has the router serve the route.
+    pub fn by_router(self) -> Self {
+        self.annotation("stadion.dev/router", "true")
+    }
+
     pub fn class(self, name: &str) -> Self {
         self.annotation("octops.io/ingress-class-name", name)
     }

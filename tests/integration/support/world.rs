@@ -18,7 +18,7 @@ use http::Method;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use stadion_cluster::{
-    Cluster, Controller, GATEWAY_DOMAIN, Kube, Run, SYSTEM_NAMESPACE, eventually, last_lines, with_defaults,
+    Cluster, Controller, GATEWAY_DOMAIN, Kube, Router, Run, SYSTEM_NAMESPACE, eventually, last_lines, with_defaults,
 };
 
 use super::{api_proxy::ApiProxy, servers::Object};
@@ -200,6 +200,11 @@ impl World {
         ApiProxy::start(&self.kubeconfig(&format!("{}-proxy", self.namespace), None).await?).await
     }
 
+    /// The same, with every right.
+    pub async fn administrators_proxy(&self) -> Result<ApiProxy> {
+        ApiProxy::start(&self.cluster.layout.kubeconfig()).await
+    }
+
     /// Starts a controller and does not wait, for tests of the start itself.
     pub async fn spawn_controller(&self, proxy: Option<&ApiProxy>, flags: &[&str]) -> Result<Controller> {
         self.grant_own_namespace().await?;
@@ -210,6 +215,14 @@ impl World {
         let mut flags = with_defaults(flags, &[&namespaces, &ports]);
         flags.extend((!self.cluster.layout.containers).then_some("--allow-local-webhooks"));
         Controller::spawn(&self.cluster, &name, &self.namespace, &kubeconfig, &flags)
+    }
+
+    /// Starts a router for this namespace. Nothing leads to it yet.
+    pub async fn router(&self, proxy: Option<&ApiProxy>, flags: &[&str]) -> Result<Router> {
+        let kubeconfig =
+            self.kubeconfig(&format!("{}-router", self.namespace), proxy.map(|proxy| proxy.url.as_str())).await?;
+        let namespaces = format!("--namespaces={}", self.namespace);
+        Router::start(&self.cluster, &self.namespace, &kubeconfig, &with_defaults(flags, &[&namespaces])).await
     }
 
     fn controller_name(&self, index: usize) -> String {

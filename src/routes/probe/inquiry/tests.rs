@@ -64,6 +64,7 @@ impl World for Network {
 /// What is found at once, and after a minute.
 async fn findings(network: &Network, needs: Proof) -> [Finding; 2] {
     let question = Question {
+        is_for_pod: false,
         version: "1".into(),
         is_change: false,
         site: Site::default(),

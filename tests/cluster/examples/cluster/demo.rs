@@ -1,4 +1,4 @@
-//! An annotated Fleet with an autoscaler becomes running servers that a player reaches by URL, and one is allocated.
+//! Two Fleets, with an Ingress for each server and with the router, become servers that a player reaches by URL.
 
 use std::{
     future::pending,
@@ -21,6 +21,9 @@ pub async fn run(check: bool) -> Result<()> {
     let stadion = cluster.install(&[]).await?;
 
     kubectl(&cluster, &["apply", "-f", MANIFEST])?;
+    if layout.containers {
+        kubectl(&cluster, &["apply", "-f", "manifests/router.yaml", "-f", "examples/router.yaml"])?;
+    }
     let servers = eventually("the servers to be Ready and routed", async || routed_servers(&cluster).await).await;
     kubectl(&cluster, &["get", "fleet,fleetautoscaler,gs,ingress"])?;
     let servers = servers.inspect_err(|_| eprintln!("{}", last_lines(&stadion.log(&cluster), 20)))?;
@@ -81,6 +84,7 @@ async fn play_and_tell(cluster: &Cluster, name: &str, url: &Uri) -> Result<()> {
 /// Each server's name and URL, once all are Ready and marked.
 async fn routed_servers(cluster: &Cluster) -> Result<Vec<(String, Uri)>> {
     let fleets = cluster.kube.list("Fleet").await?;
+    ensure!(fleets.iter().all(|fleet| fleet["spec"]["replicas"].as_u64() > Some(0)), "a Fleet has no size yet");
     let wanted: u64 = fleets.iter().filter_map(|fleet| fleet["spec"]["replicas"].as_u64()).sum();
     let servers = cluster.kube.list("GameServer").await?;
     ensure!(wanted > 0 && servers.len() as u64 == wanted, "there are {} of {wanted} servers", servers.len());

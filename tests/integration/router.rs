@@ -1,0 +1,4 @@
+//! `stadion router`.
+
+pub mod marks;
+pub mod proxying;
