@@ -7,6 +7,8 @@ mod floor;
 mod measure;
 mod players;
 mod pods;
+mod router;
+mod sockets;
 mod tenants;
 
 use std::{env, process::Command};
@@ -29,7 +31,15 @@ struct Arguments {
 #[derive(clap::Subcommand)]
 enum Scenario {
     /// Scale up behind Traefik, and send a player to each server the moment that it could be allocated.
-    Players(fleets::Load),
+    Players {
+        #[command(flatten)]
+        load: fleets::Load,
+        /// Through the router, instead of an Ingress for each server.
+        #[arg(long)]
+        router: bool,
+    },
+    /// Hold sockets on the router and play on them, plain and over TLS, and then while more servers start.
+    Sockets(sockets::Plan),
     /// Send only the writes that a routed server cannot do without, with no controller.
     Floor(fleets::Load),
     /// Scale up, allocate, repair, restart and delete, on simulated nodes and with no proxy.
@@ -53,7 +63,8 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 8] = ["players", "floor", "fleets", "doors", "tenants", "pods --floor", "pods", "files"];
+const STANDARD: [&str; 10] =
+    ["players --router", "players", "sockets", "floor", "fleets", "doors", "tenants", "pods --floor", "pods", "files"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -67,12 +78,13 @@ async fn main() -> Result<()> {
         }
         return Ok(());
     };
-    let no_proxy = !matches!(scenario, Scenario::Players(_) | Scenario::Pods { floor: false, .. });
+    let no_proxy = !matches!(scenario, Scenario::Players { .. } | Scenario::Pods { floor: false, .. });
     let cluster = async |simulated_nodes| {
         Cluster::enter(&Settings { stock_limits: true, release: true, no_proxy, simulated_nodes, bare: false }).await
     };
     match scenario {
-        Scenario::Players(load) => players::run(&cluster(load.nodes()?).await?, load.servers).await,
+        Scenario::Players { load, router } => players::run(&cluster(load.nodes()?).await?, load.servers, router).await,
+        Scenario::Sockets(plan) => sockets::run(&cluster(plan.nodes()?).await?, &plan).await,
         Scenario::Floor(load) => floor::run(&cluster(load.nodes()?).await?, &load).await,
         Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
         Scenario::Doors => allocation::run(&cluster((allocation::SERVERS / 100).try_into()?).await?).await,

@@ -43,10 +43,19 @@ fn memory(pid: impl Display, field: &str) -> Result<f64> {
     Ok(kib.with_context(|| format!("the status has no {field}"))? / 1024.0)
 }
 
-/// The CPU time of a process's main thread, where the controller does all its work.
+/// The CPU time of the threads that a process has now.
 pub fn cpu_time(pid: u32) -> Result<Duration> {
-    let statistics = fs::read_to_string(format!("/proc/{pid}/schedstat"))?;
-    Ok(Duration::from_nanos(statistics.split(' ').next().unwrap_or_default().parse()?))
+    let of_thread = |thread: std::io::Result<fs::DirEntry>| {
+        let statistics = fs::read_to_string(thread?.path().join("schedstat"))?;
+        Ok(Duration::from_nanos(statistics.split(' ').next().unwrap_or_default().parse()?))
+    };
+    fs::read_dir(format!("/proc/{pid}/task"))?.map(of_thread).sum()
+}
+
+/// The median and the 99th percentile.
+pub fn spread(mut times: Vec<Duration>) -> String {
+    times.sort();
+    format!("median {:.2?}, 99% {:.2?}", times[times.len() / 2], times[times.len() * 99 / 100])
 }
 
 /// Writes so far, and how many of them were refused. The scheduler's and the kubelet's are left out.
@@ -106,15 +115,10 @@ pub async fn closed_loop(
         let sent = Instant::now();
         call(number).await.map(|()| sent.elapsed())
     };
-    let mut times: Vec<_> =
+    let times =
         stream::iter(0..requests).map(timed).buffer_unordered(clients).try_collect().await.context(what.to_owned())?;
-    times.sort();
-    let (median, slowest, rate) =
-        (times[requests / 2], times[requests * 99 / 100], requests as f64 / began.elapsed().as_secs_f64());
-    report(
-        &format!("{what}, {clients} at a time"),
-        format_args!("median {median:.2?}, 99% {slowest:.2?}, {rate:.0} a second"),
-    );
+    let rate = requests as f64 / began.elapsed().as_secs_f64();
+    report(&format!("{what}, {clients} at a time"), format_args!("{}, {rate:.0} a second", spread(times)));
     Ok(())
 }
 

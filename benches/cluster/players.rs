@@ -1,49 +1,42 @@
 //! The time until players get in, through Traefik as its chart sets it up.
 
-use std::{collections::HashSet, future::ready, net::Ipv4Addr, time::Instant};
+use std::{collections::HashSet, future::ready, time::Instant};
 
 use anyhow::{Context, Result, ensure};
 use futures::StreamExt;
 use http::{Request, header::HOST};
 use serde_json::Value;
-use stadion_cluster::{Cluster, Kube, PROXY_HTTP, eventually, simulated};
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpListener,
-};
+use stadion_cluster::{Cluster, GATEWAY_DOMAIN, Kube, PROXY_HTTP, Router, SYSTEM_NAMESPACE, echo::Echo, eventually};
 
 use crate::{
     allocation::plain_client,
-    fleets::{fleet, start_controller, template},
-    measure::{cpu_time, private_memory, report, report_time, text},
+    fleets::{fleet, start_controller},
+    measure::{cpu_time, private_memory, report, report_time, report_writes, text, writes},
+    router::{echoing_template, host_of, start_router},
 };
 
-pub async fn run(cluster: &Cluster, servers: usize) -> Result<()> {
+pub async fn run(cluster: &Cluster, servers: usize, by_router: bool) -> Result<()> {
     ensure!(cluster.layout.containers, "Traefik needs root on Linux");
-    tokio::spawn(play_every_game(TcpListener::bind((Ipv4Addr::UNSPECIFIED, 7654)).await?));
     let (controller, proxy) = (start_controller(cluster, &[]).await?, plain_client(&PROXY_HTTP.to_string())?);
-    let is_there = async |server: &Value| {
-        let host = text(server, "/metadata/annotations/stadion.dev~1url").trim_start_matches("http://");
-        let reached = proxy.request_text(Request::get("/").header(HOST, host).body(Vec::new())?).await?;
-        let mut addresses = server["status"]["addresses"].as_array().into_iter().flatten();
-        Ok(addresses.any(|address| address["type"] == "PodIP" && address["address"] == reached))
-    };
-    let fleet = fleet("default", "arena", servers, &template(simulated::placement(), "game:1"));
-    send_first_players(&cluster.kube, &fleet, is_there).await?;
-    report_time("controller CPU", cpu_time(controller.pid())?);
-    report("private memory", format_args!("{:.1} MiB", private_memory(controller.pid())?));
-    Ok(())
-}
-
-/// Every simulated pod's address is this machine's. The reply says which of them was dialled.
-async fn play_every_game(listener: TcpListener) {
-    while let Ok((mut connection, _)) = listener.accept().await {
-        tokio::spawn(async move {
-            let (pod, _) = (connection.local_addr()?.ip().to_string(), connection.read(&mut [0; 2048]).await?);
-            let reply = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{pod}", pod.len());
-            connection.write_all(reply.as_bytes()).await
-        });
+    let (game, mut router) = (Echo::start().await?, None);
+    if by_router {
+        router = Some(start_router(cluster, &[]).await?);
+        cluster.kube.in_namespace(SYSTEM_NAMESPACE).apply(&Router::ingress(GATEWAY_DOMAIN)).await?;
     }
+    let is_there = async |server: &Value| {
+        let reply: Value = proxy.request(Request::get("/").header(HOST, host_of(server)).body(Vec::new())?).await?;
+        let mut addresses = server["status"]["addresses"].as_array().into_iter().flatten();
+        Ok(addresses.any(|address| address["type"] == "PodIP" && address["address"] == reply["pod"]))
+    };
+    let (fleet, before) =
+        (fleet("default", "arena", servers, &echoing_template(&game, by_router)), writes(&cluster.kube).await?);
+    send_first_players(&cluster.kube, &fleet, is_there).await?;
+    report_writes(&cluster.kube, before, servers).await?;
+    let router = router.as_ref().map(|router| ("router", router.process.pid()));
+    for (name, pid) in [("controller", controller.pid())].into_iter().chain(router) {
+        report(name, format_args!("{:.2?} of CPU, {:.1} MiB", cpu_time(pid)?, private_memory(pid)?));
+    }
+    Ok(())
 }
 
 /// Creates the Fleet, and sends a player to each server the moment that it could be allocated. `is_there` is one try,

@@ -65,4 +65,6 @@ pub struct Signals {
     pub faults: Vec<Reason>,
     /// These only hold it back from a route that has not been seen to work.
     pub doubts: Vec<Reason>,
+    /// What was seen to work no longer counts.
+    pub needs_new_proof: bool,
 }

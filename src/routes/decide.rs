@@ -86,9 +86,10 @@ impl Decision {
         let built = target.filter(|_| unfinished.is_none());
         let backend_of = |target: &Target| target.route.backend();
         let backend = built.map(backend_of).or(verified).or(target.map(backend_of));
-        let is_kept = unfinished.is_none() || server.is_routable();
+        let Signals { mut faults, doubts, needs_new_proof } =
+            backend.map(|backend| backend.examine(server, facts)).unwrap_or_default();
+        let is_kept = (unfinished.is_none() || server.is_routable()) && !needs_new_proof;
         let mut is_proven = verified.map(Backend::name) == backend.map(Backend::name) && verified.is_some() && is_kept;
-        let Signals { mut faults, doubts } = backend.map(|backend| backend.examine(server, facts)).unwrap_or_default();
 
         if server.is_network_disabled() {
             faults = vec![Reason::Disabled];

@@ -61,6 +61,13 @@ impl Served {
     }
 }
 
+fn absence(route: &Route, facts: &Facts) -> Option<Reason> {
+    match route.hosts.iter().zip(&facts.router.entrances).find(|(_, entrance)| entrance.is_none()) {
+        _ if !facts.router.is_installed => Some(Reason::NoRouter),
+        unserved => unserved.map(|(host, _)| Reason::NoEntrance { domain: route.domain_of(host) }),
+    }
+}
+
 pub struct Router;
 
 impl Backend for Router {
@@ -70,10 +77,7 @@ impl Backend for Router {
 
     fn fit(&self, server: &GameServer, route: Route, facts: &Facts) -> Result<Target, Reason> {
         let entrances = &facts.router.entrances;
-        let absence = match route.hosts.iter().zip(entrances).find(|(_, entrance)| entrance.is_none()) {
-            _ if !facts.router.is_installed => Some(Reason::NoRouter),
-            unserved => unserved.map(|(host, _)| Reason::NoEntrance { domain: route.domain_of(host) }),
-        };
+        let absence = absence(&route, facts);
         let ends_tls = route.via == Via::Router { wants_tls: true }
             || (absence.is_none() && entrances.iter().flatten().all(|entrance| entrance.ends_tls));
         let domains = Vec::from_iter(entrances.iter().flatten().filter_map(|entrance| entrance.question.clone()));
@@ -102,7 +106,10 @@ impl Backend for Router {
             None => Some(Reason::NoPod),
         };
         let doubt = (facts.router.is_installed && facts.router.replicas == 0).then_some(Reason::RouterDown);
-        Signals { faults: fault.into_iter().collect(), doubts: doubt.into_iter().collect() }
+        // The stored version says nothing of the way to the router, so a mark that has fallen is earned again.
+        let route = facts.reading.route.as_ref().filter(|route| route.is_by_router());
+        let needs_new_proof = route.is_some_and(|route| !server.is_routable() || absence(route, facts).is_some());
+        Signals { faults: fault.into_iter().collect(), doubts: doubt.into_iter().collect(), needs_new_proof }
     }
 
     fn describe(&self, facts: &Facts) -> Vec<(Link, String)> {

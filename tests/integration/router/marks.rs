@@ -119,7 +119,16 @@ async fn each_missing_link_is_named_until_the_mark_is_true(t: &World) -> Result<
     assert!(report.contains(&format!("Ingress {}/{ROUTER}", t.namespace)), "{report}");
 
     t.delete("Ingress", ROUTER).await?;
-    t.wait_for("GameServer", "game", |server| !server.is_routed()).await.map(drop)
+    t.wait_for("GameServer", "game", |server| !server.is_routed()).await?;
+
+    // A route that comes back is proved like the first.
+    router.process.kill()?;
+    t.apply(&Router::ingress(&t.domain)).await?;
+    assert!(!t.wait_for_problem("game", "does not reach the router").await?.is_routed());
+    router.process.restart().await?;
+    let server = t.wait_for("GameServer", "game", Value::is_playable).await?;
+    assert_eq!(t.fetch(server.url()).await?.status, 200);
+    Ok(())
 }
 
 async fn the_charts_http_route_leads_to_the_router(t: &World) -> Result<()> {
