@@ -2,7 +2,6 @@
 
 use std::{
     collections::HashSet,
-    path::PathBuf,
     process::Command,
     time::{Duration, Instant},
 };
@@ -84,14 +83,10 @@ pub fn fleet(namespace: &str, name: &str, replicas: usize, template: &Value) -> 
     })
 }
 
-pub fn kubeconfig(cluster: &Cluster) -> PathBuf {
-    cluster.layout.dir.join("kubeconfig-bench")
-}
-
 /// Starts Stadion with the installed one's rights.
 pub async fn start_controller(cluster: &Cluster, flags: &[&str]) -> Result<Controller> {
     cluster.install_stopped().await?;
-    let kubeconfig = kubeconfig(cluster);
+    let kubeconfig = cluster.layout.dir.join("kubeconfig-bench");
     cluster.layout.write_kubeconfig(&kubeconfig, None, &cluster.controller_token().await?)?;
     let mut controller = Controller::spawn(cluster, "bench", SYSTEM_NAMESPACE, &kubeconfig, flags)?;
     controller.ready().await?;

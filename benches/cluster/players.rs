@@ -56,11 +56,9 @@ pub async fn send_first_players(
     });
     let play = async |server: Value| {
         let try_once = async || is_there(&server).await?.then_some(()).context("another server answered");
-        let has_failed = try_once().await.is_err();
-        if has_failed {
-            eventually("a player to get in", try_once).await?;
-        }
-        anyhow::Ok(usize::from(has_failed))
+        let Err(error) = try_once().await else { return Ok(0) };
+        eprintln!("after {:.1?}, at {}: {error:#}", began.elapsed(), text(&server, "/metadata/name"));
+        eventually("a player to get in", try_once).await.map(|()| 1)
     };
     let failures: Vec<_> = offered.take(servers).map(play).buffer_unordered(servers).collect().await;
     report_time(&format!("0 to {servers} servers with a player in"), began.elapsed());

@@ -4,14 +4,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use stadion_cluster::{Cluster, Router, SYSTEM_NAMESPACE, echo::Echo, simulated};
 
-use crate::{
-    fleets::{kubeconfig, template},
-    measure::text,
-};
+use crate::{fleets::template, measure::text};
 
-/// The controller must have been started.
 pub async fn start_router(cluster: &Cluster, flags: &[&str]) -> Result<Router> {
-    let router = Router::start(cluster, SYSTEM_NAMESPACE, &kubeconfig(cluster), flags).await?;
+    let router = Router::start(cluster, SYSTEM_NAMESPACE, &cluster.layout.kubeconfig(), flags).await?;
     router.publish(&cluster.kube.in_namespace(SYSTEM_NAMESPACE)).await.map(|()| router)
 }
 
