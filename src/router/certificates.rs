@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
@@ -52,7 +52,10 @@ pub async fn follow(client: Client, namespace: &str, names: Vec<String>) -> anyh
     for (index, name) in names.into_iter().enumerate() {
         let mut versions =
             follow_object(Api::<Secret>::namespaced(client.clone(), namespace), &name).default_backoff().boxed();
-        let first = versions.next().await.transpose().with_context(|| format!("cannot read the Secret {name}"))?;
+        let first =
+            versions.next().await.transpose().map_err(|error| {
+                anyhow!("cannot read the Secret {name}: {}", anyhow::Error::from(error).root_cause())
+            })?;
         certificates.update(index, &name, first.flatten());
         let certificates = certificates.clone();
         tokio::spawn(async move {

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::RwLock;
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{
     Child, ChildKind, EndpointSlice, Gateway, HttpRoute, Ingress, IngressClass, Piece, Route, Seen, Service, Via,
@@ -115,6 +116,7 @@ pub struct Approaches<'a> {
     pub doorways: Vec<Doorway>,
     pub classes: &'a [Arc<IngressClass>],
     pub gateway: &'a dyn Fn(&Key) -> Option<Arc<Gateway>>,
+    pub last_change: Option<Instant>,
 }
 
 /// An entrance, before it is known what will be asked of it. With no site it is trusted.
@@ -152,9 +154,10 @@ impl Approaches<'_> {
             let Found { name, version, site, ends_tls, secret } =
                 best.map(|(_, found)| found).or_else(|| self.by_service())?;
             let host = concrete(if is_exact { &host.name } else { &domain });
-            let is_tls = ends_tls || wants_tls;
-            let question =
-                site.map(|site| DomainQuestion { version, site, domain, host, is_tls, has_secure_url, secret }.into());
+            let (is_tls, last_change) = (ends_tls || wants_tls, self.last_change);
+            let question = site.map(|site| {
+                DomainQuestion { version, site, domain, host, is_tls, has_secure_url, secret, last_change }.into()
+            });
             Some(Entrance { name, ends_tls, question })
         };
         RouterFacts {
@@ -224,6 +227,8 @@ pub struct Entrances {
     services: Store<Child<Service>>,
     slices: Store<Child<EndpointSlice>>,
     doorways: Doorways,
+    /// When one of them was last edited or deleted.
+    last_change: Arc<RwLock<Option<Instant>>>,
     /// Has every server looked at again.
     reconsider: Arc<dyn Fn() + Send + Sync>,
 }
@@ -239,16 +244,21 @@ impl Entrances {
         services.subscribe(move |old, new| {
             old.or(new).into_iter().filter(|service| service.name() == SERVICE).for_each(|_| changed())
         });
-        Self { home: home.into(), services, slices, doorways: Arc::default(), reconsider }
+        Self { home: home.into(), services, slices, doorways: Arc::default(), last_change: Arc::default(), reconsider }
     }
 
     pub fn follow<Kind: Leads>(&self, routes: &Store<Child<Kind>>) {
         let (all, home, reconsider) = (self.doorways.clone(), self.home.clone(), self.reconsider.clone());
+        let last_change = self.last_change.clone();
         routes.subscribe(move |old, new| {
             let Some(key) = old.or(new).map(|route| (Kind::PIECE, Key::of(&**route))) else { return };
             let found =
                 new.filter(|route| !route.is_labelled()).map(|route| Kind::doorways(&route.clone().into(), &home));
             let found = found.filter(|found| !found.is_empty());
+            let version = |doorways: &Vec<Doorway>| Some(doorways.first()?.version.clone());
+            if all.read().get(&key).is_some_and(|known| version(known) != found.as_ref().and_then(version)) {
+                *last_change.write() = Some(Instant::now());
+            }
             if all.read().get(&key) != found.as_ref() {
                 _ = if let Some(found) = found { all.write().insert(key, found) } else { all.write().remove(&key) };
                 reconsider();
@@ -263,6 +273,7 @@ impl Entrances {
             doorways: self.doorways.read().values().flatten().cloned().collect(),
             classes,
             gateway: &|key| gateways.get(key),
+            last_change: *self.last_change.read(),
         };
         approaches.facts_for(route)
     }

@@ -115,7 +115,8 @@ impl Reader<'_> {
             gateways.insert(key.clone(), self.get(Link::Entrance, key).await.flatten().map(Arc::new));
         }
         let gateway = &|key: &Key| gateways.get(key)?.clone();
-        Approaches { service: service.map(Seen::from), slices, doorways, classes: &[], gateway }.facts_for(route)
+        Approaches { service: service.map(Seen::from), slices, doorways, classes: &[], gateway, last_change: None }
+            .facts_for(route)
     }
 
     async fn secrets(&mut self, route: &routes::Facts) -> Vec<Reason> {

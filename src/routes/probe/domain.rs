@@ -8,10 +8,10 @@ use std::{
 
 use futures::future::join_all;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{
-    Prober,
+    Prober, RELOAD,
     answer::{Answer, Request},
     pause,
 };
@@ -34,6 +34,8 @@ pub struct DomainQuestion {
     /// Players are sent to TLS, which something other than the route may end.
     pub has_secure_url: bool,
     pub secret: Option<String>,
+    /// For a while after this, the proxy may answer by a route that is gone.
+    pub last_change: Option<Instant>,
 }
 
 pub type DomainFinding = Result<(), Reason>;
@@ -64,6 +66,9 @@ impl Prober {
     }
 
     async fn pursue_domain(self: Arc<Self>, question: Arc<DomainQuestion>) {
+        if let Some(moment) = question.last_change {
+            sleep_until(moment + RELOAD).await;
+        }
         let (began, mut last_told) = (Instant::now(), Instant::now());
         loop {
             let finding = self.ask_entrance(&question).await;
