@@ -143,7 +143,8 @@ pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
     let sockets = plan.sockets.min((rlimit::increase_nofile_limit(u64::MAX)? * 2 / 5).try_into()?);
     let (kube, home) = (&cluster.kube, cluster.kube.in_namespace(SYSTEM_NAMESPACE));
     let (_controller, game) = (start_controller(cluster, &[]).await?, Echo::start().await?);
-    let identity = cluster.layout.authority()?.issue(&[&format!("*.{GATEWAY_DOMAIN}")])?;
+    let authority = cluster.layout.authority()?;
+    let identity = authority.issue(&[&format!("*.{GATEWAY_DOMAIN}")])?;
     home.apply(&identity.secret("games")).await?;
     let mut router = start_router(cluster, &["--tls-secrets=games"]).await?;
     home.patch("Service", ROUTER, json!({"metadata": {"annotations": {"stadion.dev/probe": "none"}}})).await?;
@@ -163,7 +164,7 @@ pub async fn run(cluster: &Cluster, plan: &Plan) -> Result<()> {
 
     let floor = Door { name: "floor", address: (Ipv4Addr::LOCALHOST, game.port).into(), certificate: None };
     let plain = Door { name: "router", address: router.http, certificate: None };
-    let tls = Door { name: "router, TLS", address: router.https, certificate: Some(&identity.certificate) };
+    let tls = Door { name: "router, TLS", address: router.https, certificate: Some(&authority.certificate) };
     for door in [floor, plain, tls] {
         // A process that has held sockets would reuse their memory.
         router.process.restart().await?;
