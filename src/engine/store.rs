@@ -86,6 +86,11 @@ impl<K: Object> Store<K> {
         self.feed.freshness.borrow().iter().all(|scope| matches!(scope, Freshness::ListedAt(_)))
     }
 
+    /// If so, the cache may be further behind than usual.
+    pub fn was_interrupted_within(&self, time: Duration) -> bool {
+        self.feed.last_break.lock().is_some_and(|moment| moment.elapsed() < time)
+    }
+
     /// Whether the cache would hold an object in this namespace.
     pub fn covers(&self, namespace: &str) -> bool {
         self.feed.scopes.iter().any(|scope| scope.is_empty() || scope == namespace)

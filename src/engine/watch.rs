@@ -94,6 +94,8 @@ pub(super) struct Feed {
     pub on_availability: Mutex<Vec<Box<dyn Fn() + Send>>>,
     /// The objects that exist, but are left out of the cache.
     pub unreadable: Mutex<HashSet<Key>>,
+    /// When a watch last ended.
+    pub last_break: Mutex<Option<Instant>>,
     wanted_since: watch::Sender<Option<Instant>>,
 }
 
@@ -109,6 +111,7 @@ impl Feed {
             freshness,
             on_availability: Mutex::default(),
             unreadable: Mutex::default(),
+            last_break: Mutex::default(),
             wanted_since: watch::Sender::new(None),
         }
     }
@@ -245,15 +248,19 @@ impl<K: Object> Watcher<K> {
     /// would be accepted and stay silent. So it is never resumed across an outage, or once the cluster is behind it.
     async fn follow(&self, mut version: String, backoff: &mut Backoff) {
         loop {
-            let began = Instant::now();
+            let (began, from) = (Instant::now(), version.clone());
             let outcome = self.watch_once(&mut version).await;
+            *self.store.feed.last_break.lock() = Some(Instant::now());
             if began.elapsed() > Duration::from_secs(5) {
                 backoff.reset();
             }
             if let Err(error) = outcome.or_else(|error| if error.code() == Some(429) { Ok(()) } else { Err(error) }) {
                 return debug!(%error, "the watch on {} broke", self.store.feed.resource());
             }
-            backoff.wait().await;
+            // A busy API server ends a watch that falls a few events behind, just when every moment counts.
+            if version == from {
+                backoff.wait().await;
+            }
             let present = self.sender.version_of(collection::<K>(self.scope())).await;
             if !present.is_ok_and(|present| parse_version(Some(&present)) >= parse_version(Some(&version))) {
                 return;

@@ -33,6 +33,8 @@ use crate::{
 
 /// A player can be quicker than this replica's watch. So many may wait for it, for so long.
 const WAITING: (usize, Duration) = (1024, Duration::from_secs(1));
+/// Or for this long, given a sign that the watch is behind: a busy API server can delay it by seconds.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// Longer than any long poll.
 const REPLY_DEADLINE: Duration = Duration::from_secs(120);
@@ -174,18 +176,17 @@ impl Forwarder {
             return Err(Outcome::Probe);
         }
         let (name, began, mut place) = (host.host().trim_end_matches('.').to_ascii_lowercase(), Instant::now(), None);
+        let (table, mut patience) = (&self.shared.table, WAITING.1);
         loop {
-            match self
-                .shared
-                .table
-                .find(&name, head.uri.path())
-                .and_then(|backend| Some((backend.pod.clone()?, backend)))
-            {
+            if began.elapsed() > WAITING.1 / 2 && table.may_be_behind(&name, head.uri.path(), LONGEST_WAIT) {
+                patience = LONGEST_WAIT;
+            }
+            match table.find(&name, head.uri.path()).and_then(|backend| Some((backend.pod.clone()?, backend))) {
                 Some((_, backend)) if backend.load.is_cut() && began.elapsed() > WAITING.1 => {
                     return Err(Outcome::Disabled);
                 }
                 Some((pod, backend)) if !backend.load.is_cut() => return Ok((backend, pod)),
-                None if is_probe || began.elapsed() > WAITING.1 => return Err(Outcome::Unknown),
+                None if is_probe || began.elapsed() > patience => return Err(Outcome::Unknown),
                 _ => {}
             }
             if place.is_none() {

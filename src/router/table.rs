@@ -7,6 +7,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use http::uri::Authority;
@@ -17,7 +18,7 @@ use tokio::sync::Semaphore;
 
 use crate::{
     api::{GROUP, GameServer, LeanMeta, Meta, State, Timestamp, keys, now, resource},
-    engine::{Cluster, Key, Store, Watch},
+    engine::{Cluster, Index, Key, Store, Watch},
     routes::{Pods, Served},
 };
 
@@ -76,6 +77,7 @@ pub struct Backend {
     /// `None` unless the server is live and owns a pod that runs.
     pub pod: Option<Authority>,
     pub load: Arc<Load>,
+    awaits_pod: bool,
     key: Key,
     uid: String,
     /// When it first asked for these hosts. The earliest has them.
@@ -98,6 +100,8 @@ struct Entries {
 pub struct Table {
     entries: RwLock<Entries>,
     servers: Store<Outline>,
+    /// The live servers that are not marked yet, by the label that their names give to a host.
+    starting: Index<Outline>,
     pods: Pods,
     seats_for_each: usize,
 }
@@ -105,8 +109,17 @@ pub struct Table {
 impl Table {
     pub fn follow(cluster: &mut Cluster, seats_for_each: u32) -> Arc<Self> {
         let (servers, pods) = (cluster.trimmed_store(Watch::default(), Outline::trim), Pods::for_router(cluster));
-        let table =
-            Arc::new(Self { entries: RwLock::default(), servers, pods, seats_for_each: seats_for_each as usize });
+        let starting = Index::new(&servers, |server| {
+            let is_starting = !server.status.state.is_final() && server.annotation(keys::VERIFIED_ROUTE).is_none();
+            is_starting.then(|| server.name().replace('.', "-"))
+        });
+        let table = Arc::new(Self {
+            entries: RwLock::default(),
+            servers,
+            starting,
+            pods,
+            seats_for_each: seats_for_each as usize,
+        });
         let followed = table.clone();
         table.servers.subscribe(move |old, new| {
             old.or(new).into_iter().for_each(|server| followed.refresh(Key::of(&**server), old.is_none()))
@@ -132,6 +145,15 @@ impl Table {
             let name = path.split('/').nth(1)?;
             at(&format!("{host}/{name}")).or_else(|| at(&format!("*.{}/{name}", host.split_once('.')?.1)))
         })
+    }
+
+    /// Whether there is a sign that a server which cannot be found may be just ahead of the watches.
+    pub fn may_be_behind(&self, host: &str, path: &str, within: Duration) -> bool {
+        let mut names = host.split('.').next().into_iter().chain(path.split('/').nth(1));
+        self.servers.was_interrupted_within(within)
+            || self.pods.owned.was_interrupted_within(within)
+            || names.any(|name| self.starting.has(&name.replace('.', "-")))
+            || self.find(host, path).is_some_and(|backend| backend.awaits_pod)
     }
 
     fn refresh(&self, key: Key, is_first_sight: bool) {
@@ -166,6 +188,7 @@ impl Table {
         Some(Backend {
             pod: address.and_then(|address| SocketAddr::new(address, served.port).to_string().parse().ok()),
             since: held.map_or_else(|| if is_first_sight { server.created_at() } else { now() }, |held| held.since),
+            awaits_pod: server.is_live() && address.is_none(),
             key: Key::of(server),
             uid: server.uid().into(),
             served,

@@ -25,6 +25,7 @@ tests! {
     a_socket_has_back_pressure_and_half_closes [own_controller, containers],
     bad_requests_and_a_flood_are_refused_and_other_matches_go_on [own_controller, containers],
     it_leads_only_to_a_live_servers_own_pod [own_controller, containers],
+    a_first_player_is_held_while_the_watch_is_seconds_behind [own_controller, containers],
     it_ends_tls_with_the_secrets_as_they_are_now [own_controller, containers],
     it_routes_without_the_control_plane_and_stops_after_the_last_player [own_controller, containers],
 }
@@ -274,4 +275,22 @@ async fn it_routes_without_the_control_plane_and_stops_after_the_last_player(t: 
     drop(player);
     assert!(arena.router.process.exited().await?.success());
     Ok(())
+}
+
+async fn a_first_player_is_held_while_the_watch_is_seconds_behind(t: &World) -> Result<()> {
+    let proxy = t.api_proxy().await?;
+    let arena = Arena::open(t, Some(&proxy), &[]).await?;
+    proxy.hold_events(&["pods"]);
+    t.apply(&arena.server().named("late")).await?;
+    t.wait_for("GameServer", "late", Value::is_playable).await?;
+    let catch_up = async {
+        // Each of these takes as long as the router waits with no sign of delay.
+        for _ in 0..2 {
+            assert_eq!(arena.get("unknown").await?.status, 404);
+        }
+        proxy.release_events();
+        Ok(())
+    };
+    let (mut player, ()) = tokio::try_join!(arena.join("late"), catch_up)?;
+    round_trip(&mut player, b"in").await
 }
