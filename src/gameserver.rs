@@ -9,6 +9,7 @@ mod footing;
 mod health;
 mod late_details;
 mod launch;
+mod match_clock;
 mod namespace;
 mod node_load;
 mod operations;
@@ -113,6 +114,7 @@ impl Lifecycle {
             Box::new(ports::AssignPorts(self.clone())),
             Box::new(development::Development),
             Box::new(health::Health(self.clone())),
+            Box::new(match_clock::MatchClock),
             Box::new(address::Address(self.clone())),
             Box::new(address::ConfirmReady(self.clone())),
             Box::new(footing::ReplaceDoomed(self.clone())),

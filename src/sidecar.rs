@@ -1,13 +1,15 @@
 //! `stadion sidecar`: what a game's SDK talks to.
 //!
 //! ```text
-//! grpc, rest -> sdk, counters -.
-//! gsdk, health, sockets -------+-> Change -> Store (Ledger) <-> cluster, or local
+//! grpc, rest -> sdk, counters -------.
+//! gsdk, health, sockets, attendance -+-> Change -> Store (Ledger) <-> cluster, or local
 //! ```
 
+mod attendance;
 mod change;
 mod cluster;
 mod conformance;
+mod connections;
 mod counters;
 mod grpc;
 pub mod gsdk;
@@ -66,13 +68,13 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         options.is_in_pod().then(|| SocketTable::but_for(options.health_port.unwrap_or(DEFAULT_HEALTH_PORT))),
     );
     let sdk = Sdk { store: Arc::new(store), pings: Arc::default(), calls: Arc::default() };
-    let http_port = listen(&options, &sdk).await?;
+    let own_ports @ [_, http_port, _] = listen(&options, &sdk).await?;
 
     let main = async {
         if options.is_local() {
             run_locally(&options, &sdk, stop).await.map(|()| ExitCode::SUCCESS)
         } else {
-            run_in_cluster(&options, &sdk, stop).await
+            run_in_cluster(&options, &sdk, own_ports, stop).await
         }
     };
     let duties = async {
@@ -84,8 +86,8 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     }
 }
 
-/// Opens every port, and returns the number of the HTTP one.
-async fn listen(options: &Options, sdk: &Sdk) -> anyhow::Result<u16> {
+/// Opens every port, and returns their numbers: gRPC, HTTP and health.
+async fn listen(options: &Options, sdk: &Sdk) -> anyhow::Result<[u16; 3]> {
     let grpc = Listener::bind(options.address, options.grpc_port, "--grpc-port").await?;
     let http = Listener::bind(options.address, options.http_port, "--http-port").await?;
     let is_in_pod = options.is_in_pod();
@@ -102,11 +104,11 @@ async fn listen(options: &Options, sdk: &Sdk) -> anyhow::Result<u16> {
         for_game = for_game.merge(agent.game_routes());
         for_kubelet = for_kubelet.merge(agent.kubelet_routes());
     }
-    let http_port = http.port;
+    let ports = [grpc.port, http.port, health.port];
     grpc.serve(grpc::router(sdk.clone()), FOR_GAME);
     http.serve(for_game, FOR_GAME);
     health.serve(for_kubelet, Limits::PROBES);
-    Ok(http_port)
+    Ok(ports)
 }
 
 async fn configure_gsdk(options: &Options, store: &Store, http_port: u16) -> anyhow::Result<()> {
@@ -129,7 +131,12 @@ async fn run_locally(options: &Options, sdk: &Sdk, stop: impl Future<Output = ()
     if is_test { sdk.calls.compare(&options.test) } else { Ok(()) }
 }
 
-async fn run_in_cluster(options: &Options, sdk: &Sdk, stop: impl Future<Output = ()>) -> anyhow::Result<ExitCode> {
+async fn run_in_cluster(
+    options: &Options,
+    sdk: &Sdk,
+    own_ports: [u16; 3],
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<ExitCode> {
     let name = options.gameserver_name.as_deref();
     let name = name.context("pass --local to run without a cluster, or --gameserver-name to serve a GameServer")?;
     ensure!(names::is_dns_subdomain(name), "--gameserver-name: {name:?} is not a Kubernetes name");
@@ -144,6 +151,7 @@ async fn run_in_cluster(options: &Options, sdk: &Sdk, stop: impl Future<Output =
         () = &mut link => {}
         () = health::enforce(store, &sdk.pings).then(|()| pending()) => {}
         () = sockets::keep_reporting(store).then(|()| pending()) => {}
+        () = attendance::keep(store, own_ports) => {}
         exit = store.until(last_word), if options.is_in_pod() => {
             tracing::error!("the API server refuses this sidecar, so it exits to tell the controller: {exit:?}");
             return Ok(ExitCode::from(exit as u8));

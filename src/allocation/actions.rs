@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 
-use super::request::Request;
+use super::{Refusal, request::Request};
 use crate::api::{Counter, GameServer, List, Meta, Problems, Size, State, keys, limits};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -66,10 +66,12 @@ impl ListAction {
 
 impl Request {
     pub fn apply_to(&self, server: &mut GameServer) {
-        if server.state() == State::Ready {
+        let joins = server.state() != State::Ready;
+        if !joins {
             server.forget_sessions();
         }
         server.enter(State::Allocated);
+        server.add_limits(&self.limits, joins);
         if let Some(session) = &self.session {
             session.record_on(server);
         }
@@ -80,6 +82,13 @@ impl Request {
         for (key, action) in &self.lists {
             server.status.lists.get_mut(key).into_iter().for_each(|list| action.apply_to(list));
         }
+    }
+
+    /// Refuses a limit that this server cannot measure.
+    pub fn check_limits(&self, server: &GameServer) -> Result<(), Refusal> {
+        let mut problems = Problems::default();
+        problems.nest("metadata", self.limits.unmeasurable_on(server));
+        if problems.is_empty() { Ok(()) } else { Err(Refusal::Invalid(problems)) }
     }
 
     /// Whether the server has room for what this would add to it.
@@ -99,7 +108,7 @@ impl Request {
 
     /// The server as this caller is told of it: without our bookkeeping, or what belongs to another session.
     pub fn view_of(&self, mut server: GameServer) -> GameServer {
-        for key in [keys::SDK_WRITE, keys::MATCH, keys::ALLOCATION_WRITES, keys::SESSIONS] {
+        for key in [keys::SDK_WRITE, keys::ALLOCATION_WRITES, keys::SESSIONS].into_iter().chain(keys::MATCH_NOTES) {
             server.set_annotation(key, None);
         }
         let own = |key: &str| self.metadata.annotations.get(key).map(String::as_str);

@@ -182,6 +182,7 @@ impl Allocator {
                 }
                 continue;
             };
+            request.check_limits(&server)?;
             if request.is_dry_run {
                 let mut draft = Arc::unwrap_or_clone(server);
                 request.apply_to(&mut draft);

@@ -10,7 +10,7 @@ use super::{
     selector::Selector,
     sessions::Session,
 };
-use crate::api::{MetaPatch, Priority, Problems, Scheduling, Size, keys, names};
+use crate::api::{Limit, Limits, MetaPatch, Priority, Problems, Scheduling, Size, keys, names};
 
 const MOST_SELECTORS: usize = 100;
 const MOST_TERMS: usize = 2000;
@@ -46,6 +46,7 @@ pub struct Request {
     pub counters: BTreeMap<String, CounterAction>,
     pub lists: BTreeMap<String, ListAction>,
     pub session: Option<Session>,
+    pub limits: Limits,
     /// The most that it adds to a server.
     pub growth: Size,
     pub is_dry_run: bool,
@@ -58,11 +59,15 @@ impl Spec {
             return Err(problems);
         }
         let growth = self.growth();
-        let Self { mut selectors, preferred, required, scheduling, priorities, metadata, counters, lists, .. } = self;
+        let Self { mut selectors, preferred, required, scheduling, priorities, mut metadata, counters, lists, .. } =
+            self;
         if selectors.is_empty() {
             selectors = preferred.into_iter().chain([required]).collect();
         }
         let session = metadata.annotations.get(keys::SESSION_ID).map(|id| Session::new(namespace, id));
+        // They are about this match, so they must not stay on the server.
+        let limits = Limits::read(&metadata.annotations);
+        metadata.annotations.retain(|key, _| !is_instruction(key));
         let namespace = namespace.into();
         Ok(Request {
             namespace,
@@ -73,6 +78,7 @@ impl Spec {
             counters,
             lists,
             session,
+            limits,
             growth,
             is_dry_run: false,
         })
@@ -155,10 +161,16 @@ fn is_reserved(key: &str) -> bool {
     }
 }
 
+fn is_instruction(key: &str) -> bool {
+    Limit::ALL.iter().any(|limit| limit.key() == key)
+}
+
 fn metadata_problems(MetaPatch { labels, annotations }: &MetaPatch) -> Problems {
     let mut problems = names::check_metadata(labels, annotations);
-    for (field, entries, allowed) in [("labels", labels, &[][..]), ("annotations", annotations, keys::SESSION)] {
-        for key in entries.keys().filter(|key| is_reserved(key) && !allowed.contains(&key.as_str())) {
+    problems.0.extend(Limits::problems_in(annotations).0);
+    for (field, entries) in [("labels", labels), ("annotations", annotations)] {
+        let is_allowed = |key: &str| field == "annotations" && (keys::SESSION.contains(&key) || is_instruction(key));
+        for key in entries.keys().filter(|key| is_reserved(key) && !is_allowed(key)) {
             problems.add(format_args!("{field}[{key}]"), "an allocation may not set this key");
         }
         if entries.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MOST_METADATA_BYTES {
@@ -226,6 +238,7 @@ pub mod tests {
             (annotation(keys::URL, "x"), "metadata.annotations[stadion.dev/url]"),
             (annotation(keys::SESSION_ID, ""), "metadata.annotations[stadion.dev/session-id]"),
             (annotation(keys::INITIAL_PLAYERS, "[1]"), "metadata.annotations[stadion.dev/initial-players]"),
+            (annotation(keys::JOIN_TIMEOUT, "0s"), "metadata.annotations[stadion.dev/join-timeout]"),
             (annotation("big", &"x".repeat(MOST_METADATA_BYTES)), "metadata.annotations"),
         ] {
             let problems = parse::<Spec>(spec).unwrap().problems();

@@ -21,6 +21,7 @@ fn game_server() -> Value {
             age(),
             wide("URL", in_map("annotations", keys::URL)),
             wide("Routable", in_map("labels", keys::ROUTABLE)),
+            wide("Connections", in_map("annotations", keys::CONNECTIONS)),
             wide("Ops-State", in_map("labels", keys::OPS_STATE)),
         ],
         "selectableFields": [{"jsonPath": ".status.state"}, {"jsonPath": ".status.nodeName"}],

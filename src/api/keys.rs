@@ -69,8 +69,16 @@ pub const NOT_LISTENING: &str = "agones.dev/sdk-stadion-not-listening";
 pub const SDK_PROBLEM: &str = "agones.dev/sdk-stadion-problem";
 /// The id of the match that the server is on.
 pub const MATCH: &str = "agones.dev/sdk-stadion-match";
+/// The limits that its allocations gave the match.
+pub const MATCH_LIMITS: &str = "agones.dev/sdk-stadion-limits";
+/// Whether the match has had players, and since when it has had none.
+pub const ATTENDANCE: &str = "agones.dev/sdk-stadion-attendance";
+/// The limit that ended the match.
+pub const ENDED_BY: &str = "agones.dev/sdk-stadion-ended-by";
+/// These last for one match.
+pub const MATCH_NOTES: [&str; 4] = [MATCH, MATCH_LIMITS, ATTENDANCE, ENDED_BY];
 /// Neither a game nor an allocation may set these.
-pub const SIDECARS_OWN: [&str; 4] = [SDK_WRITE, NOT_LISTENING, SDK_PROBLEM, MATCH];
+pub const SIDECARS_OWN: [&str; 7] = [SDK_WRITE, NOT_LISTENING, SDK_PROBLEM, MATCH, MATCH_LIMITS, ATTENDANCE, ENDED_BY];
 /// How often the game had exited by the time that it became Ready.
 pub const EARLY_EXITS: &str = "stadion.dev/early-exits";
 pub const FURNISHING: &str = "stadion.dev/provided-for";
@@ -81,6 +89,18 @@ pub const ROLLOUT: &str = "stadion.dev/rollout";
 pub const MADE_FOR: &str = "stadion.dev/made-for";
 /// On a Fleet.
 pub const MIN_READY: &str = "stadion.dev/min-ready";
+
+// Stadion's keys: matches.
+pub const JOIN_TIMEOUT: &str = "stadion.dev/join-timeout";
+pub const IDLE_TIMEOUT: &str = "stadion.dev/idle-timeout";
+pub const MAX_DURATION: &str = "stadion.dev/max-duration";
+/// The counter or list that says how many are playing.
+pub const PLAYERS: &str = "stadion.dev/players";
+pub const READY_WHEN_EMPTY: &str = "stadion.dev/ready-when-empty";
+pub const COUNT_CONNECTIONS: &str = "stadion.dev/count-connections";
+pub const MATCH_SETTINGS: [&str; 6] =
+    [JOIN_TIMEOUT, IDLE_TIMEOUT, MAX_DURATION, PLAYERS, READY_WHEN_EMPTY, COUNT_CONNECTIONS];
+pub const CONNECTIONS: &str = "stadion.dev/connections";
 
 // Stadion's keys: allocation.
 pub const BUILD_ID: &str = "stadion.dev/build-id";
@@ -147,6 +167,13 @@ pub const ANNOTATIONS: &[&str] = &[
     INITIAL_PLAYERS,
     SESSIONS,
     ALLOCATION_WRITES,
+    JOIN_TIMEOUT,
+    IDLE_TIMEOUT,
+    MAX_DURATION,
+    PLAYERS,
+    READY_WHEN_EMPTY,
+    COUNT_CONNECTIONS,
+    CONNECTIONS,
 ];
 /// Likewise its labels.
 pub const LABELS: &[&str] = &[ROUTABLE, BUILD_ID, OPS_STATE, DELETION_PRIORITY, UPDATE_PRIORITY, NETWORK_DISABLED];

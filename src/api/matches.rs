@@ -1,6 +1,6 @@
 //! Which match a server is on. Sessions and the sidecar's writes are bound to it, so none outlasts it.
 
-use super::{GameServer, Meta, State, keys, now};
+use super::{GameServer, Meta, State, Timestamp, keys, now};
 
 /// In the list of sessions, the word that says which match they belong to.
 const BOUND_TO: &str = "match=";
@@ -26,12 +26,35 @@ impl GameServer {
         self.annotation(keys::MATCH).unwrap_or_default()
     }
 
-    pub(super) fn begin_match(&mut self) {
-        self.set_annotation(keys::MATCH, &*format!("{:x}-{:08x}", now().as_second(), fastrand::u32(..)));
+    /// `None` if the match has no id.
+    pub fn match_began(&self) -> Option<Timestamp> {
+        Timestamp::from_millisecond(i64::from_str_radix(self.match_id().split_once('-')?.0, 16).ok()?).ok()
     }
 
-    pub(super) fn end_match(&mut self) {
-        self.set_annotation(keys::MATCH, None);
+    pub fn last_allocated(&self) -> Option<Timestamp> {
+        self.annotation(keys::LAST_ALLOCATED)?.parse().ok()
+    }
+
+    pub(super) fn begin_match(&mut self) {
+        self.end_match();
+        self.name_match();
+    }
+
+    /// Gives the match an id, which says when it began.
+    pub fn name_match(&mut self) {
+        self.set_annotation(keys::MATCH, &*format!("{:x}-{:08x}", now().as_millisecond(), fastrand::u32(..)));
+    }
+
+    /// Whether a match was ended by someone who does not clear its notes: by hand, or by an older sidecar.
+    pub fn has_stale_match(&self) -> bool {
+        self.state() < State::Allocated && keys::MATCH_NOTES.iter().any(|key| self.annotation(key).is_some())
+    }
+
+    pub fn end_match(&mut self) {
+        keys::MATCH_NOTES.iter().for_each(|key| self.set_annotation(key, None));
+        if !self.asks_for_count() {
+            self.set_annotation(keys::CONNECTIONS, None);
+        }
     }
 
     fn listed_sessions(&self) -> (&str, impl Iterator<Item = &str>) {

@@ -34,7 +34,15 @@ pub struct ContainerOutline {
     pub restart_policy: String,
     pub ports: Vec<super::ContainerPort>,
     pub resources: Resources,
-    pub liveness_probe: Option<IgnoredAny>,
+    pub liveness_probe: Option<ProbeOutline>,
+    pub readiness_probe: Option<ProbeOutline>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ProbeOutline {
+    pub exec: Option<IgnoredAny>,
+    pub period_seconds: Option<i32>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -52,6 +60,12 @@ impl PodOutline {
             let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
             Problem { field: error.path().to_string(), message: message.into() }
         })
+    }
+
+    /// The period, in seconds, of each probe for which the kubelet keeps connecting to the pod.
+    pub fn probe_periods(&self) -> impl Iterator<Item = i32> {
+        let probes = self.lasting_containers().flat_map(|one| one.liveness_probe.iter().chain(&one.readiness_probe));
+        probes.filter(|probe| probe.exec.is_none()).map(|probe| probe.period_seconds.filter(|n| *n > 0).unwrap_or(10))
     }
 
     /// The containers that run for as long as the pod does.

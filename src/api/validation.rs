@@ -18,6 +18,7 @@ impl GameServer {
             let place = if self.annotation(keys::SDK).is_some() { "annotations" } else { "labels" };
             problems.add(format_args!("metadata.{place}[{}]", keys::SDK), "must be agones or gsdk");
         }
+        problems.nest("metadata", self.match_problems());
         problems.nest("spec", self.check_spec());
         problems
     }

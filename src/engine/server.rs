@@ -3,7 +3,15 @@
 mod crowd;
 mod intake;
 
-use std::{convert::Infallible, str::FromStr, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    str::FromStr,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use anyhow::Context;
 use axum::{Router, response::IntoResponse};
@@ -147,11 +155,21 @@ pub fn protocols() -> Builder<TokioExecutor> {
     builder
 }
 
+static ACCEPTED: AtomicU64 = AtomicU64::new(0);
+
+/// How many connections this process has taken, on all its ports.
+pub fn accepted() -> u64 {
+    ACCEPTED.load(Relaxed)
+}
+
 /// The next connection.
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => return stream,
+            Ok((stream, _)) => {
+                ACCEPTED.fetch_add(1, Relaxed);
+                return stream;
+            }
             // Out of file descriptors, most likely.
             Err(_) => sleep(Duration::from_millis(50)).await,
         }

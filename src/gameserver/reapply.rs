@@ -31,7 +31,8 @@ pub fn keep_what_runs(server: &mut GameServer, old: &GameServer) {
 /// Whether a manifest that leaves the key out means it to go.
 fn is_the_authors(key: &str) -> bool {
     let is_ours = key.starts_with("agones.dev/") || key.starts_with(keys::OUR_PREFIX) || key == keys::INGRESS_READY;
-    !is_ours || keys::ROUTE_SETTINGS.contains(&key) || [keys::DEV_ADDRESS, keys::SDK, keys::BUILD_ID].contains(&key)
+    let settings = [&keys::ROUTE_SETTINGS[..], &keys::MATCH_SETTINGS, &[keys::DEV_ADDRESS, keys::SDK, keys::BUILD_ID]];
+    !is_ours || settings.iter().any(|some| some.contains(&key))
 }
 
 /// Fills in the numbers that `ports` lack from those that the pod was given.

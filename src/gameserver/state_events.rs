@@ -24,6 +24,11 @@ impl Reconciler<GameServer> for StateEvents {
         let (state, status) = (server.state(), &server.status);
         let is_news = pass.previous.as_ref().is_some_and(|before| before.state() != state);
         server.annotation(keys::SDK_PROBLEM).inspect(|problem| pass.warn("Sidecar", *problem));
+        // A new leader may be the first to see it.
+        if let Some(limit) = server.ended_by().filter(|_| is_news || !server.is_terminating()) {
+            pass.note_fact("LimitReached", format!("The match was ended by its {}", limit.name()));
+            return Ok(());
+        }
         let message = match state {
             State::Unhealthy if server.problem().is_none() => {
                 pass.warn(state.as_str(), "the game stopped sending health pings, or reported itself unhealthy");

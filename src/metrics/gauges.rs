@@ -30,6 +30,11 @@ pub fn servers(page: &mut Page, servers: &[Arc<GameServer>], fleets: &[Arc<Fleet
         let place = [("fleet_name", fleet_of(server)), ("namespace", server.namespace())];
         availability.add(&[("availability", server.availability().label()), place[0], place[1]], 1);
     }
+    let connections = page.gauge("stadion_connections", "Open connections to the servers that count them");
+    for (server, count) in servers.iter().filter_map(|server| Some((server, server.connections()?))) {
+        let place = [("fleet_name", fleet_of(server)), ("namespace", server.namespace())];
+        connections.add(&place, if server.is_live() { count } else { 0 });
+    }
     // An alert on "none is Ready" needs a zero to look at.
     for fleet in fleets {
         [State::Ready, State::Allocated].into_iter().for_each(|state| add(state, fleet.name(), fleet.namespace(), 0));

@@ -52,6 +52,7 @@ impl<M: Clone> Series<M> {
 
 pub struct History {
     entries: Series<Counter>,
+    limits_reached: Series<Counter>,
     durations: Series<Histogram>,
     time_to_routable: Series<Histogram>,
     allocations: Series<Histogram>,
@@ -63,6 +64,7 @@ impl History {
     pub fn new(servers: &Store<GameServer>) -> Arc<Self> {
         let history = Arc::new(Self {
             entries: Series::new(Counter::default),
+            limits_reached: Series::new(Counter::default),
             durations: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 15))),
             time_to_routable: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 11))),
             allocations: Series::new(|| {
@@ -85,6 +87,7 @@ impl History {
         let in_state = |server: &GameServer| [("type", server.state().as_str()), place[0], place[1]];
         if old.is_none_or(|old| old.state() != new.state()) {
             self.entries.of(&in_state(new)).inc();
+            new.ended_by().map(|limit| self.limits_reached.of(&[("limit", limit.name()), place[0], place[1]]).inc());
             if let Some((since, old)) = self.entered_at.lock().insert(Key::of(new), Instant::now()).zip(old) {
                 self.durations.of(&in_state(old)).observe(since.elapsed().as_secs_f64());
             }
@@ -106,7 +109,7 @@ impl History {
         let is_present = |namespace: Option<&str>, fleet: &str| {
             namespace.map_or(names.contains(fleet), |namespace| present.contains(&(namespace, fleet)))
         };
-        self.entries.retain(&is_present);
+        [&self.entries, &self.limits_reached].iter().for_each(|series| series.retain(&is_present));
         [&self.durations, &self.time_to_routable, &self.allocations]
             .iter()
             .for_each(|series| series.retain(&is_present));
@@ -132,6 +135,11 @@ impl History {
         if is_leader && runs_lifecycle {
             histogram("agones_gameserver_state_duration", "Seconds that servers spent in a state", &self.durations);
             registry.register("agones_gameservers", "Entries into a state", self.entries.family.clone());
+            registry.register(
+                "stadion_limits_reached",
+                "Matches that a limit ended",
+                self.limits_reached.family.clone(),
+            );
         }
     }
 }

@@ -4,14 +4,19 @@ use std::{collections::HashSet, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::sockets::Listeners;
-use crate::api::{GameServer, List, Match, Meta, State, Timestamp, keys};
+use super::{attendance::Attendance, sockets::Listeners};
+use crate::api::{GameServer, Limit, List, Match, Meta, State, Timestamp, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
     State(Transition),
     /// The pod's listening sockets, from which it follows whether the game is deaf to its route.
     Sockets(Listeners),
+    /// Who is playing. The attendance counts only for the match with that id.
+    Census {
+        count: u32,
+        attendance: Option<(String, Attendance)>,
+    },
     /// Reports a call that was taken, and could not be stored.
     Problem(String),
     Label {
@@ -63,6 +68,15 @@ pub enum Transition {
     Allocate {
         at: Timestamp,
     },
+    /// Shutdown, unless the match has since been joined by another allocation.
+    TimeOut {
+        ends: Match,
+        limit: Limit,
+    },
+    /// Ready, likewise, and only while the match is still empty.
+    Vacate {
+        ends: Match,
+    },
     Unhealthy,
     /// Spares any match but the one that was known at the time of the call, if one was.
     Shutdown {
@@ -86,6 +100,10 @@ impl Transition {
                 Self::Shutdown { ends } => {
                     ends.as_ref().zip(server.current_match()).is_none_or(|(known, now)| known.id == now.id)
                 }
+                Self::TimeOut { ends, .. } => server.current_match().as_ref() == Some(ends),
+                Self::Vacate { ends } => {
+                    server.current_match().as_ref() == Some(ends) && server.named_players() == Some(0)
+                }
                 Self::FirstReady => server.state().is_before_ready(),
                 Self::Expire { until } => reservation_end(server) == Some(*until),
                 Self::Allocate { .. } | Self::Unhealthy => true,
@@ -98,7 +116,8 @@ impl Transition {
         }
         server.status.reserved_until = None;
         let state = match self {
-            Self::Ready { .. } | Self::FirstReady | Self::Expire { .. } => {
+            Self::TimeOut { limit, .. } => return server.end_by(*limit),
+            Self::Ready { .. } | Self::FirstReady | Self::Expire { .. } | Self::Vacate { .. } => {
                 // The controller must take the mark down, or count the game's restarts, in the write that stores Ready.
                 let may_restart = server.state().is_before_ready() && server.spec.restarts_after(1);
                 if server.may_become_ready() && !server.is_marked_on_trust() && !may_restart {
@@ -136,6 +155,17 @@ impl Change {
             Self::Sockets(listeners) => {
                 let report = listeners.report(server).and_then(|report| serde_json::to_string(&report).ok());
                 server.set_annotation(keys::NOT_LISTENING, report.as_deref());
+            }
+            Self::Census { count, attendance } => {
+                let current = server.current_match();
+                if server.asks_for_count() || current.is_some() {
+                    server.set_annotation(keys::CONNECTIONS, &*count.to_string());
+                }
+                if let Some((_, attendance)) =
+                    attendance.as_ref().filter(|(id, _)| current.is_some_and(|now| now.id == *id))
+                {
+                    attendance.record_on(server);
+                }
             }
             Self::Problem(problem) => server.set_annotation(keys::SDK_PROBLEM, problem.as_str()),
             Self::Label { key, value } => server.set_label(key, value.as_str()),
@@ -178,6 +208,7 @@ impl Change {
         match self {
             Self::State(_) => ("status", "state"),
             Self::Sockets(_) => ("annotation", keys::NOT_LISTENING),
+            Self::Census { .. } => ("annotation", keys::CONNECTIONS),
             Self::Problem(_) => ("annotation", keys::SDK_PROBLEM),
             Self::Label { key, .. } => ("label", key),
             Self::Annotation { key, .. } => ("annotation", key),
@@ -191,7 +222,14 @@ impl Change {
     /// Folds in the next change to the same target, if one change can stand for both.
     pub fn absorb(&mut self, next: &Self) -> bool {
         match (&mut *self, next) {
-            (Self::Label { .. } | Self::Annotation { .. } | Self::Sockets(_) | Self::Problem(_), _)
+            (
+                Self::Label { .. }
+                | Self::Annotation { .. }
+                | Self::Sockets(_)
+                | Self::Census { .. }
+                | Self::Problem(_),
+                _,
+            )
             | (Self::List { capacity: None, .. }, Self::List { capacity: None, values: Some(_), .. }) => {
                 *self = next.clone();
             }
@@ -221,6 +259,6 @@ impl Change {
     }
 
     pub fn ends(&self) -> bool {
-        matches!(self, Self::State(Transition::Unhealthy | Transition::Shutdown { .. }))
+        matches!(self, Self::State(Transition::Unhealthy | Transition::Shutdown { .. } | Transition::TimeOut { .. }))
     }
 }

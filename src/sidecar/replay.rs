@@ -2,15 +2,11 @@
 //! its manifest. The game has played on, so what the sidecar knew is the truth.
 
 use super::change::{Change, Transition, reservation_end};
-use crate::api::{GameServer, Meta, State, Timestamp, keys, now};
-
-fn allocated_at(server: &GameServer) -> Option<Timestamp> {
-    server.annotation(keys::LAST_ALLOCATED)?.parse().ok()
-}
+use crate::api::{GameServer, Meta, State, keys, now};
 
 /// What makes `found` agree with `known`, as far as a sidecar may write. Nothing, if it has since been allocated anew.
 pub fn changes(known: &GameServer, found: &GameServer) -> Vec<Change> {
-    if found.state() == State::Allocated && allocated_at(found) > allocated_at(known) {
+    if found.state() == State::Allocated && found.last_allocated() > known.last_allocated() {
         return Vec::new();
     }
     let is_games = |(key, _): &(&String, &String)| {
@@ -43,7 +39,7 @@ pub fn changes(known: &GameServer, found: &GameServer) -> Vec<Change> {
         match known.state() {
             State::RequestReady | State::Ready => Some(Transition::Ready { ends }),
             State::Reserved => Some(Transition::Reserve { ends, until: reservation_end(known) }),
-            State::Allocated => Some(Transition::Allocate { at: allocated_at(known).unwrap_or_else(now) }),
+            State::Allocated => Some(Transition::Allocate { at: known.last_allocated().unwrap_or_else(now) }),
             State::Unhealthy => Some(Transition::Unhealthy),
             State::Shutdown => Some(Transition::Shutdown { ends }),
             _ => None,
@@ -51,7 +47,8 @@ pub fn changes(known: &GameServer, found: &GameServer) -> Vec<Change> {
         .map(Change::State),
     );
     // Calls that still wait are bound to this match.
-    let id = known.annotation(keys::MATCH).filter(|_| known.state() == State::Allocated);
-    changes.extend(id.map(|id| Change::Annotation { key: keys::MATCH.into(), value: id.into() }));
+    for key in keys::MATCH_NOTES.into_iter().filter(|_| known.state() == State::Allocated) {
+        changes.extend(known.annotation(key).map(|value| Change::Annotation { key: key.into(), value: value.into() }));
+    }
     changes
 }

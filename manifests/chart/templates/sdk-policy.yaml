@@ -43,7 +43,8 @@ spec:
         !variables.isAnEdit || ['labels', 'annotations'].all(field,
           variables.now.metadata[?field] == variables.was.metadata[?field] ||
           [variables.now, variables.was].all(side, side.metadata[?field].orValue({}).all(key,
-            key.startsWith('agones.dev/sdk-') || (field == 'annotations' && key == 'agones.dev/last-allocated') ||
+            key.startsWith('agones.dev/sdk-') ||
+            (field == 'annotations' && key in ['agones.dev/last-allocated', 'stadion.dev/connections']) ||
             variables.now.metadata[?field][?key] == variables.was.metadata[?field][?key])))
     - message: a game pod's token may change only the status's state, reservedUntil, counters, lists and players
       reason: Forbidden

@@ -179,6 +179,6 @@ fn state(server: &GameServer) -> Finding {
             broken(format!("{state}, but {}", hindrance.sentence()), "It takes no new player. Use another server.")
         }
         _ if ops_state != OpsState::None => Ok(format!("{state}; {ops_state}, so it takes no new allocation")),
-        _ => Ok(explained),
+        _ => Ok(server.connections().map_or(explained.clone(), |count| format!("{explained}; connections: {count}"))),
     }
 }

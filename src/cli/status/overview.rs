@@ -33,6 +33,9 @@ struct Row {
     ready: usize,
     routable: usize,
     allocated: usize,
+    /// Of the servers that count them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    connections: Option<u64>,
 }
 
 #[derive(Serialize)]
@@ -97,6 +100,7 @@ impl Row {
         self.ready += usize::from(is_ready);
         self.routable += usize::from(server.is_free());
         self.allocated += usize::from(server.state() == State::Allocated);
+        server.connections().inspect(|count| *self.connections.get_or_insert(0) += u64::from(*count));
     }
 }
 
@@ -120,10 +124,15 @@ impl Report for Overview {
         let cells = |row: &[&dyn ToString]| {
             Vec::from_iter(row.iter().skip(usize::from(!self.shows_namespaces)).map(|cell| cell.to_string()))
         };
-        let header = cells(&[&"NAMESPACE", &"FLEET", &"DESIRED", &"CURRENT", &"READY", &"ROUTABLE", &"ALLOCATED"]);
+        let is_counted = self.fleets.iter().any(|row| row.connections.is_some());
+        let mut header = cells(&[&"NAMESPACE", &"FLEET", &"DESIRED", &"CURRENT", &"READY", &"ROUTABLE", &"ALLOCATED"]);
+        header.extend(is_counted.then(|| "CONNECTIONS".into()));
         let rows = self.fleets.iter().map(|row| {
             let desired = row.desired.map_or("-".into(), |desired| desired.to_string());
-            cells(&[&row.namespace, &row.name, &desired, &row.current, &row.ready, &row.routable, &row.allocated])
+            let mut all =
+                cells(&[&row.namespace, &row.name, &desired, &row.current, &row.ready, &row.routable, &row.allocated]);
+            all.extend(is_counted.then(|| row.connections.map_or("-".into(), |count| count.to_string())));
+            all
         });
         let mut text = table([header].into_iter().chain(rows));
         if !self.problems.is_empty() {
