@@ -3,7 +3,8 @@
 //! ```text
 //! aggregated ---.                         .- candidates: which server
 //! service ------+-> Request -> Allocator -+- writer: one conditional write for all who chose it
-//! thundernetes -'                         '- sessions: one server for each session id
+//! thundernetes -'                         +- sessions: one server for each session id
+//!                                         '- waitlist, demand: who waits, and for which Fleet
 //! ```
 
 mod actions;
@@ -13,6 +14,7 @@ mod board;
 mod builds;
 mod candidates;
 mod cleanup;
+mod demand;
 pub mod proto;
 mod recheck;
 mod request;
@@ -21,12 +23,16 @@ pub mod service;
 mod sessions;
 mod thundernetes;
 pub mod trust;
+mod waitlist;
 mod writer;
 
 pub use allocator::{Allocator, Outcome, Refusal};
 pub use cleanup::EndSessions;
 
-use crate::engine::server::Address;
+use crate::engine::server::{Address, Limits};
+
+/// With room for every request that may wait, beside the others.
+pub const PORT_LIMITS: Limits = Limits { connections: 6144, requests: 4096, ..Limits::API };
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "allocation")]

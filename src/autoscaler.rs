@@ -1,7 +1,9 @@
 //! Sets each Fleet's `replicas` from its FleetAutoscaler: up as soon as a policy asks, and down on the interval.
 
+mod backlog;
 mod buffer;
 mod capacity;
+mod delay;
 mod forecast;
 mod policy;
 mod webhook;
@@ -10,6 +12,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use async_trait::async_trait;
+pub use backlog::{Backlog, Line, REPORT_LIFETIME, Report};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use policy::{Decision, Evaluation, Target, Verdict};
 use serde_json::json;
@@ -17,7 +20,7 @@ use tokio::time::Instant;
 
 use crate::{
     api::{Fleet, FleetAutoscaler, FleetAutoscalerStatus, Meta, Timestamp, now, set_condition},
-    engine::{Cluster, Controller, Index, Key, Lane, Pass, Phase, Queue, Reconciler, Store, Subject},
+    engine::{Cluster, Controller, Index, Key, Lane, Pass, Phase, Queue, Reconciler, Store, Subject, Watch},
     fleet::{Fleets, fleet_of},
     gameserverset::{Turn, rest_after_reading},
 };
@@ -30,22 +33,43 @@ pub struct Options {
     allow_local_webhooks: bool,
 }
 
-pub fn controller(
-    cluster: &Cluster,
-    store: Store<FleetAutoscaler>,
-    fleets: Arc<Fleets>,
-    options: Options,
-) -> Controller<FleetAutoscaler> {
-    let by_fleet = Index::new(&store, |autoscaler| [target_of(autoscaler).as_str().to_owned()]);
-    let wishes = forecast::install(&fleets, &store, by_fleet.clone());
-    let scaling = move |fleet: Option<Key>| -> Vec<_> {
-        fleet.iter().flat_map(|fleet| by_fleet.get(fleet.as_str())).map(|autoscaler| Key::of(&*autoscaler)).collect()
-    };
-    let (queue, scaling_server) = (Queue::new(|_| Lane::Upkeep), scaling.clone());
-    queue.follow(&fleets.store, move |fleet| scaling(Some(Key::of(fleet))));
-    queue.follow(&fleets.sets.lifecycle.servers, move |server| scaling_server(fleet_of(server)));
-    let autoscale = Box::new(Autoscale { fleets, queue: queue.clone(), wishes, options });
-    Controller::new(store, queue, cluster.events.clone(), vec![autoscale]).with_status_subresource()
+/// What the autoscalers share, with each other and with allocation.
+pub struct Autoscalers {
+    pub store: Store<FleetAutoscaler>,
+    pub fleets: Arc<Fleets>,
+    pub backlog: Backlog,
+    by_fleet: Index<FleetAutoscaler>,
+    queue: Queue,
+}
+
+impl Autoscalers {
+    pub fn new(cluster: &mut Cluster, fleets: Arc<Fleets>) -> Arc<Self> {
+        let store: Store<FleetAutoscaler> = cluster.store(Watch::default());
+        let by_fleet = Index::new(&store, |autoscaler| [target_of(autoscaler).as_str().to_owned()]);
+        Arc::new(Self { store, fleets, backlog: Backlog::default(), by_fleet, queue: Queue::new(|_| Lane::Upkeep) })
+    }
+
+    pub fn of(&self, fleet: &Key) -> Vec<Arc<FleetAutoscaler>> {
+        self.by_fleet.get(fleet.as_str())
+    }
+
+    /// Takes in a replica's latest word on its waiting allocations.
+    pub fn hear_from(&self, replica: &str, report: Option<Report>) {
+        let fleets = self.backlog.replace(replica, report);
+        fleets.iter().flat_map(|fleet| self.by_fleet.get(fleet)).for_each(|one| self.queue.add(Key::of(&*one)));
+    }
+
+    pub fn controller(self: &Arc<Self>, cluster: &Cluster, options: Options) -> Controller<FleetAutoscaler> {
+        let (shared, queue, fleets) = (self.clone(), self.queue.clone(), self.fleets.clone());
+        let scaling = move |fleet: Option<Key>| -> Vec<_> {
+            fleet.iter().flat_map(|fleet| shared.of(fleet)).map(|autoscaler| Key::of(&*autoscaler)).collect()
+        };
+        let scaling_server = scaling.clone();
+        queue.follow(&fleets.store, move |fleet| scaling(Some(Key::of(fleet))));
+        queue.follow(&fleets.sets.lifecycle.servers, move |server| scaling_server(fleet_of(server)));
+        let autoscale = Box::new(Autoscale { fleets, shared: self.clone(), wishes: forecast::install(self), options });
+        Controller::new(self.store.clone(), queue, cluster.events.clone(), vec![autoscale]).with_status_subresource()
+    }
 }
 
 fn target_of(autoscaler: &FleetAutoscaler) -> Key {
@@ -63,6 +87,7 @@ pub struct Memory {
     /// Remembered, since the status may have to wait its turn.
     last_scale: Option<Time>,
     status_turn: Turn,
+    peaks: delay::Peaks,
 }
 
 /// What is remembered for one generation of an autoscaler.
@@ -75,7 +100,7 @@ struct Clock {
 
 struct Autoscale {
     fleets: Arc<Fleets>,
-    queue: Queue,
+    shared: Arc<Autoscalers>,
     wishes: forecast::Wishes,
     options: Options,
 }
@@ -106,7 +131,7 @@ impl Reconciler<FleetAutoscaler> for Autoscale {
         let mut clock =
             (pass.memory.clock.take().filter(|clock| clock.generation == generation)).unwrap_or_else(|| {
                 let calls =
-                    webhook::Calls::new(self.queue.clone(), Key::of(&**pass), self.options.allow_local_webhooks);
+                    webhook::Calls::new(self.shared.queue.clone(), Key::of(&**pass), self.options.allow_local_webhooks);
                 Clock { generation, next_sync: Instant::now(), calls }
             });
         let outcome = self.scale(pass, &fleet, &mut clock).await;
@@ -129,6 +154,7 @@ impl Autoscale {
         let mut evaluation = Evaluation {
             fleet,
             servers: &servers,
+            awaited: self.shared.backlog.awaited(&Key::of(&**fleet), &servers),
             node_load: &self.fleets.sets.lifecycle.node_load,
             now: now(),
             calls: Some(&mut clock.calls),
@@ -156,6 +182,9 @@ impl Autoscale {
             Verdict::Waiting => {}
             Verdict::Decided(_) | Verdict::Inactive => self.wishes.set(pass, None),
         }
+        let asked = if let Verdict::Decided(decision) = &verdict { decision.target.replicas } else { None };
+        let (delay, filled) = (pass.scale_down_delay().unwrap_or_default(), replicas.min(servers.len() as i32));
+        let wanted = wanted.max(pass.memory.peaks.highest(asked.unwrap_or(wanted), replicas, delay).min(filled));
         if wanted != replicas {
             self.fleets
                 .store

@@ -19,7 +19,8 @@ use prometheus_client::{
 use self::history::History;
 use crate::{
     allocation::{Outcome, Refusal},
-    api::{Fleet, FleetAutoscaler, GameServer, Meta, Node},
+    api::{Fleet, GameServer, Meta, Node},
+    autoscaler::Autoscalers,
     engine::{Key, Queue, Store, traffic},
 };
 
@@ -36,7 +37,7 @@ pub struct Metrics {
 
 pub struct LifecycleStores {
     pub fleets: Store<Fleet>,
-    pub autoscalers: Store<FleetAutoscaler>,
+    pub autoscalers: Arc<Autoscalers>,
     pub nodes: Store<Node>,
 }
 
@@ -88,8 +89,8 @@ impl Metrics {
             if let Some(LifecycleStores { fleets, autoscalers, nodes }) = &self.lifecycle {
                 gauges::servers(&mut page, &servers, &fleets.all());
                 gauges::nodes(&mut page, &servers, &nodes.all());
-                gauges::fleets(&mut page, &fleets.all());
-                gauges::autoscalers(&mut page, &autoscalers.all());
+                gauges::fleets(&mut page, &fleets.all(), &autoscalers.backlog);
+                gauges::autoscalers(&mut page, &autoscalers.store.all());
             }
         }
         let mut text = String::new();

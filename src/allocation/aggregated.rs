@@ -1,6 +1,6 @@
 //! GameServerAllocation as an aggregated API. The API server has checked the caller's rights before it calls us.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use axum::{
     Extension, Json, Router,
@@ -19,7 +19,7 @@ use super::{
     trust::FrontProxy,
 };
 use crate::{
-    api::{self, GameServer, Meta, Problems, Timestamp},
+    api::{self, GameServer, Meta, Problem, Problems, Timestamp, keys},
     engine::{
         gateway::{Failure, Fields},
         server::ClientCertificate,
@@ -30,6 +30,8 @@ pub const API_SERVICE: &str = "v1.allocation.agones.dev";
 const GROUP: &str = "allocation.agones.dev";
 const API_VERSION: &str = "allocation.agones.dev/v1";
 const KIND: &str = "GameServerAllocation";
+/// The API server gives up on a request after a minute.
+const LONGEST_WAIT: Duration = Duration::from_secs(55);
 
 pub fn router(allocator: Arc<Allocator>, front_proxy: FrontProxy) -> Router {
     // With no verb but `create`, namespace deletion and `kubectl get all` pass this kind by.
@@ -79,11 +81,19 @@ struct Allocation {
 fn read(object: &Value, namespace: &str) -> Result<request::Request, Problems> {
     let mut fields = object.as_object().cloned().unwrap_or_default();
     request::drop_harmless(&mut fields, &["spec", "metadata"]);
-    api::parse::<Allocation>(fields.into())?.spec.into_request(namespace).map_err(|in_spec| {
+    let request = api::parse::<Allocation>(fields.into())?.spec.into_request(namespace).map_err(|in_spec| {
         let mut problems = Problems::default();
         problems.nest("spec", in_spec);
         problems
-    })
+    })?;
+    if request.wait > Some(LONGEST_WAIT) {
+        let message =
+            "must be at most 55s, as the API server ends a request after 60; the allocator service can wait longer";
+        return Err(
+            Problem { field: format!("spec.metadata.annotations[{}]", keys::WAIT), message: message.into() }.into()
+        );
+    }
+    Ok(request::Request { is_through_api_server: true, ..request })
 }
 
 /// What is wrong with a GameServerAllocation. `None` for any other object.
@@ -120,7 +130,7 @@ async fn create(
             let status = problems.as_status(GROUP, KIND, &object["metadata"]);
             return (StatusCode::UNPROCESSABLE_ENTITY, Json(status)).into_response();
         }
-        Err(refusal @ Refusal::Overloaded) => {
+        Err(refusal @ (Refusal::Overloaded | Refusal::TooManyWaiting(_))) => {
             let refusal = failure(StatusCode::TOO_MANY_REQUESTS, "TooManyRequests", &refusal.to_string());
             return ([(RETRY_AFTER, "1")], refusal).into_response();
         }

@@ -9,27 +9,35 @@ use futures::{
 use parking_lot::Mutex;
 use tokio::{
     sync::oneshot,
-    time::{Instant, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
+use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
 use super::{
     board::{Setback, Ticket},
     builds::Builds,
-    cleanup,
+    cleanup, demand,
     recheck::Recheck,
     request::Request,
     sessions::{Claim, Sessions, Standing},
     writer::Writer,
 };
 use crate::{
-    api::{GameServer, GameServerSet, Meta, Problem, Problems, Scheduling, State, keys, names},
-    engine::{ApiError, Cluster, Events, Key, Limiter, Running, Store, retry::Backoff},
+    api::{GameServer, Meta, Problem, Problems, Scheduling, State, keys, names},
+    autoscaler::Autoscalers,
+    engine::{ApiError, Cluster, Events, Key, Limiter, Place, Running, retry::Backoff, server},
 };
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(20);
 /// For one namespace. All together may have twice as many.
 const REQUESTS_AT_ONCE: usize = 512;
+/// Likewise those that wait for a server.
+const WAITING: usize = 1024;
+/// Each of these holds one of the API server's own few hundred places, which sidecars and the controller need too.
+const WAITING_IN_API_SERVER: usize = 32;
+/// How long requests may go on waiting once this replica has been told to stop.
+const LAST_CHANCE: Duration = Duration::from_secs(5);
 /// Replicas that all took the very best server would keep colliding. After a collision they choose among this many.
 const SPREAD: usize = 32;
 const SPREAD_FOR: Duration = Duration::from_millis(250);
@@ -44,6 +52,8 @@ pub enum Refusal {
     Contention,
     #[error("{REQUESTS_AT_ONCE} allocations are already under way; try again")]
     Overloaded,
+    #[error("{0} allocations are already waiting for a server; try again")]
+    TooManyWaiting(usize),
     #[error("{0}")]
     Invalid(Problems),
     /// A server may have been allocated. A retry with the same session id finds it.
@@ -84,7 +94,26 @@ pub struct Allocator {
     /// Empty for all.
     namespaces: Vec<String>,
     places: Limiter,
+    /// For callers of the service, and for those who come through the API server.
+    waiting_rooms: [(Limiter, usize); 2],
+    stopping: CancellationToken,
     spread_until: Mutex<Instant>,
+}
+
+/// Which limit a request counts against.
+#[expect(dead_code, reason = "a place is only held")]
+enum Room {
+    Working(Place),
+    Waiting(Place),
+}
+
+/// Takes a request off the waitlist when dropped, as when its caller leaves.
+struct Waiter<'a>(&'a Writer, &'a Arc<Request>);
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.board.lock().waitlist.remove(self.1);
+    }
 }
 
 enum SessionState {
@@ -94,24 +123,28 @@ enum SessionState {
 
 impl Allocator {
     /// `home` is Stadion's own namespace.
-    pub fn new(
-        cluster: &mut Cluster,
-        servers: Store<GameServer>,
-        sets: &Store<GameServerSet>,
-        home: &str,
-        observer: Observer,
-    ) -> Arc<Self> {
-        let sessions = Sessions::new(cluster, servers.clone(), home);
+    pub fn new(cluster: &mut Cluster, autoscalers: &Arc<Autoscalers>, home: &str, observer: Observer) -> Arc<Self> {
+        let sets = &autoscalers.fleets.sets;
+        let sessions = Sessions::new(cluster, sets.lifecycle.servers.clone(), home);
+        let writer = Writer::new(sessions.clone(), autoscalers.clone(), cluster.events.clone());
+        demand::start(writer.clone(), autoscalers.clone());
         Arc::new(Self {
             observer,
-            builds: Builds::new(sessions.clone(), sets),
+            builds: Builds::new(sessions.clone(), &sets.store),
             synced: cluster.synced().boxed().shared(),
-            recheck: Recheck::new(servers.clone(), cluster.sender.clone()),
-            writer: Writer::new(servers, sessions, cluster.events.clone()).into(),
+            recheck: Recheck::new(sessions.servers, cluster.sender.clone()),
+            writer,
+            waiting_rooms: [WAITING, WAITING_IN_API_SERVER].map(|most| (Limiter::new(most, 2 * most), most)),
+            stopping: CancellationToken::new(),
             namespaces: cluster.namespaces.clone(),
             places: Limiter::new(REQUESTS_AT_ONCE, 2 * REQUESTS_AT_ONCE),
             spread_until: Mutex::new(Instant::now()),
         })
+    }
+
+    /// Soon ends every wait, so that its caller can ask another replica.
+    pub fn stop(&self) {
+        self.stopping.cancel();
     }
 
     /// Removes the claims of sessions that are over.
@@ -136,11 +169,11 @@ impl Allocator {
 
     async fn allocate_in_time(&self, request: &Arc<Request>) -> Result<GameServer, Refusal> {
         self.check_namespace(&request.namespace).map_err(|problem| Refusal::Invalid(problem.into()))?;
-        let _place = self.places.of(&request.namespace).try_enter().ok_or(Refusal::Overloaded)?;
-        let work = self.synced.clone().then(|()| self.keep_choosing(request));
+        let place = self.places.of(&request.namespace).try_enter().ok_or(Refusal::Overloaded)?;
+        let work = self.synced.clone().then(|()| self.keep_choosing(request, place));
         let late =
             |_| Refusal::Unavailable(format!("the API server did not confirm an allocation within {DEADLINE:?}"));
-        timeout(DEADLINE, work).await.map_err(late)?
+        timeout(DEADLINE + request.wait.unwrap_or_default(), work).await.map_err(late)?
     }
 
     fn check_namespace(&self, namespace: &str) -> Result<(), Problem> {
@@ -154,8 +187,9 @@ impl Allocator {
         Err(Problem { field: "namespace".into(), message })
     }
 
-    async fn keep_choosing(&self, request: &Arc<Request>) -> Result<GameServer, Refusal> {
-        let (began, board) = (Instant::now(), &self.writer.board);
+    async fn keep_choosing(&self, request: &Arc<Request>, place: Place) -> Result<GameServer, Refusal> {
+        let (mut room, board) = (Room::Working(place), &self.writer.board);
+        let waits_until = Instant::now() + request.wait.filter(|_| !request.is_dry_run).unwrap_or_default();
         let (mut setbacks, mut is_last_look) = (0_usize, false);
         loop {
             let old_claim = match self.session_state(request, is_last_look).await? {
@@ -172,6 +206,14 @@ impl Allocator {
             let among = if Instant::now() < *self.spread_until.lock() { SPREAD * (1 + setbacks.min(7)) } else { 1 };
             let chosen = board.lock().choose(request, among);
             let Some((server, selector)) = chosen else {
+                if Instant::now() < waits_until {
+                    room = self.enter_waiting_room(request, room)?;
+                    match self.wait(request, old_claim, waits_until).await {
+                        Ok(server) => return Ok(server),
+                        Err(Setback::Refused(refusal)) => return Err(refusal),
+                        Err(Setback::Overtaken) => continue,
+                    }
+                }
                 let mut writes = board.lock().writes_in_the_way(request);
                 if !writes.is_empty() {
                     let _ = select_all(writes.iter_mut().map(|write| write.changed().boxed())).await;
@@ -197,13 +239,42 @@ impl Allocator {
                 Ok(server) => return Ok(server),
                 Err(Setback::Refused(refusal)) => return Err(refusal),
                 // Stopping between writes, the request is sure to have changed nothing.
-                Err(Setback::Overtaken) if began.elapsed() > DEADLINE * 3 / 4 => return Err(Refusal::Contention),
+                Err(Setback::Overtaken) if waits_until.elapsed() > DEADLINE * 3 / 4 => return Err(Refusal::Contention),
                 Err(Setback::Overtaken) => (setbacks, is_last_look) = (setbacks + 1, false),
             }
             if was_ready && self.writer.sessions.servers.get(&key).is_some_and(|now| now.state().is_taken()) {
                 *self.spread_until.lock() = Instant::now() + SPREAD_FOR;
             }
         }
+    }
+
+    fn enter_waiting_room(&self, request: &Request, from: Room) -> Result<Room, Refusal> {
+        let Room::Working(_) = from else { return Ok(from) };
+        let (room, most) = &self.waiting_rooms[usize::from(request.is_through_api_server)];
+        let place = room.of(&request.namespace).try_enter().ok_or(Refusal::TooManyWaiting(*most))?;
+        server::step_aside();
+        Ok(Room::Waiting(place))
+    }
+
+    /// Must follow a vain choice with no pause, or it could miss a server. At `end` it gives a setback.
+    async fn wait(
+        &self,
+        request: &Arc<Request>,
+        old_claim: Option<Arc<Claim>>,
+        end: Instant,
+    ) -> Result<GameServer, Setback> {
+        let ((answer, mut answered), waiter) = (oneshot::channel(), Waiter(&self.writer, request));
+        self.writer.board.lock().waitlist.add(Ticket { request: request.clone(), selector: 0, old_claim, answer });
+        let setback = tokio::select! {
+            answer = &mut answered => return answer.unwrap_or(Err(Setback::Overtaken)),
+            () = sleep_until(end) => Setback::Overtaken,
+            () = self.stopping.cancelled().then(|()| sleep(LAST_CHANCE)) => {
+                Setback::Refused(Refusal::Unavailable("this replica is stopping, and allocated nothing; try again".into()))
+            }
+        };
+        drop(waiter);
+        // If it has just been given a server, that write is seen through.
+        answered.await.unwrap_or(Err(setback))
     }
 
     /// Waits while another request for the session is under way. `must_be_sure` does without the cache.

@@ -7,8 +7,11 @@ use std::{collections::HashMap, mem, sync::Arc};
 
 use tokio::sync::{oneshot, watch};
 
-use super::{Refusal, candidates::Candidates, request::Request, sessions::Claim};
-use crate::{api::GameServer, engine::Key};
+use super::{Refusal, candidates::Candidates, request::Request, sessions::Claim, waitlist::Waitlist};
+use crate::{
+    api::{GameServer, Timestamp},
+    engine::Key,
+};
 
 /// One request's wait for one server.
 pub struct Ticket {
@@ -51,14 +54,37 @@ struct Line {
 pub struct Board {
     candidates: Candidates,
     lines: HashMap<Key, Line>,
+    pub waitlist: Waitlist,
 }
 
 impl Board {
     /// A server with a line is left as it is: the cache may or may not hold the write that is under way.
-    pub fn observe(&mut self, key: &Key, server: Option<Arc<GameServer>>) {
-        if !self.lines.contains_key(key) {
-            self.candidates.set(key, server);
+    /// Returns whether it has a new line, which needs a writer.
+    pub fn observe(&mut self, key: &Key, server: Option<Arc<GameServer>>) -> bool {
+        if self.lines.contains_key(key) {
+            return false;
         }
+        self.candidates.set(key, server);
+        self.offer(key);
+        self.lines.contains_key(key)
+    }
+
+    /// Gives the server to those who wait for it, before any later request can see it.
+    fn offer(&mut self, key: &Key) {
+        while let Some(server) = self.candidates.get(key).cloned()
+            && let Some(ticket) = self.waitlist.take_for(&server)
+        {
+            match ticket.request.check_limits(&server) {
+                Ok(()) => _ = self.join_line(server, ticket),
+                Err(refusal) => _ = ticket.answer.send(Err(Setback::Refused(refusal))),
+            }
+        }
+    }
+
+    /// When the first in the server's line came, if it is one that may wait.
+    pub fn waits_since(&self, key: &Key) -> Option<Timestamp> {
+        let first = &self.lines.get(key)?.tickets.first()?.request;
+        first.wait.map(|_| first.arrival)
     }
 
     /// The server, and the index of the selector that it matches.
@@ -88,8 +114,7 @@ impl Board {
     pub fn end_write(&mut self, key: &Key, stored: Option<Arc<GameServer>>) -> bool {
         let line = self.lines.remove(key).filter(|line| !line.tickets.is_empty());
         let Some(mut line) = line else {
-            self.candidates.set(key, stored);
-            return false;
+            return self.observe(key, stored);
         };
         let mut draft = stored.as_deref().cloned();
         if let Some(draft) = &mut draft {
@@ -99,6 +124,7 @@ impl Board {
         line.stored = stored.unwrap_or(line.stored);
         line.write_ended.send_replace(());
         self.lines.insert(key.clone(), line);
+        self.offer(key);
         true
     }
 

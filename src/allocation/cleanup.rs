@@ -4,6 +4,7 @@ use async_trait::async_trait;
 
 use super::{
     builds::{Builds, ReleaseBuild},
+    demand::RemoveDeadDemand,
     sessions::{Claim, Sessions, Standing},
 };
 use crate::{
@@ -62,5 +63,6 @@ pub fn claim_controller(sessions: &Sessions, builds: &Builds, events: Events) ->
         by_server.get(Key::of(server).as_str()).into_iter().map(|claim| Key::of(&*claim))
     });
     let (void, unused) = (RemoveVoidClaim(sessions.clone()), ReleaseBuild(builds.clone()));
-    Controller::new(sessions.claims.clone(), queue, events, vec![Box::new(void), Box::new(unused)])
+    let dead = RemoveDeadDemand(sessions.clone());
+    Controller::new(sessions.claims.clone(), queue, events, vec![Box::new(void), Box::new(unused), Box::new(dead)])
 }

@@ -1,6 +1,6 @@
 //! What a caller asks for, whichever way it came.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -10,10 +10,15 @@ use super::{
     selector::Selector,
     sessions::Session,
 };
-use crate::api::{Limit, Limits, MetaPatch, Priority, Problems, Scheduling, Size, keys, names};
+use crate::api::{
+    Limit, Limits, MetaPatch, Priority, Problems, Scheduling, Size, Timestamp, keys, names, now, parse_duration,
+};
 
 const MOST_SELECTORS: usize = 100;
 const MOST_TERMS: usize = 2000;
+/// Each server that comes into service is compared with every request that waits.
+const MOST_WAITING_TERMS: usize = 128;
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
 const MOST_PRIORITIES: usize = 16;
 const LONGEST_SESSION_ID: usize = 256;
 /// Half of what Kubernetes allows an object's annotations.
@@ -47,6 +52,10 @@ pub struct Request {
     pub lists: BTreeMap<String, ListAction>,
     pub session: Option<Session>,
     pub limits: Limits,
+    /// How long it may wait for a server.
+    pub wait: Option<Duration>,
+    pub arrival: Timestamp,
+    pub is_through_api_server: bool,
     /// The most that it adds to a server.
     pub growth: Size,
     pub is_dry_run: bool,
@@ -67,6 +76,7 @@ impl Spec {
         let session = metadata.annotations.get(keys::SESSION_ID).map(|id| Session::new(namespace, id));
         // They are about this match, so they must not stay on the server.
         let limits = Limits::read(&metadata.annotations);
+        let wait = wait_in(&metadata).and_then(Result::ok);
         metadata.annotations.retain(|key, _| !is_instruction(key));
         let namespace = namespace.into();
         Ok(Request {
@@ -79,6 +89,9 @@ impl Spec {
             lists,
             session,
             limits,
+            wait,
+            arrival: now(),
+            is_through_api_server: false,
             growth,
             is_dry_run: false,
         })
@@ -92,12 +105,13 @@ impl Spec {
 
     fn problems(&self) -> Problems {
         let mut problems = Problems::default();
+        let most = if wait_in(&self.metadata).is_some() { MOST_WAITING_TERMS } else { MOST_TERMS };
         if self.selectors.iter().chain(&self.preferred).chain([&self.required]).map(Selector::terms).sum::<usize>()
-            > MOST_TERMS
+            > most
         {
             problems.add(
                 "selectors",
-                format_args!("may have at most {MOST_TERMS} labels, expressions, values and filters in all"),
+                format_args!("may have at most {most} labels, expressions, values and filters in all"),
             );
             return problems;
         }
@@ -162,12 +176,17 @@ fn is_reserved(key: &str) -> bool {
 }
 
 fn is_instruction(key: &str) -> bool {
-    Limit::ALL.iter().any(|limit| limit.key() == key)
+    key == keys::WAIT || Limit::ALL.iter().any(|limit| limit.key() == key)
 }
 
-fn metadata_problems(MetaPatch { labels, annotations }: &MetaPatch) -> Problems {
+fn wait_in(metadata: &MetaPatch) -> Option<Result<Duration, String>> {
+    Some(parse_duration(metadata.annotations.get(keys::WAIT)?, Duration::from_millis(1)..=LONGEST_WAIT))
+}
+
+fn metadata_problems(metadata @ MetaPatch { labels, annotations }: &MetaPatch) -> Problems {
     let mut problems = names::check_metadata(labels, annotations);
     problems.0.extend(Limits::problems_in(annotations).0);
+    problems.check(format_args!("annotations[{}]", keys::WAIT), wait_in(metadata).transpose().map(drop));
     for (field, entries) in [("labels", labels), ("annotations", annotations)] {
         let is_allowed = |key: &str| field == "annotations" && (keys::SESSION.contains(&key) || is_instruction(key));
         for key in entries.keys().filter(|key| is_reserved(key) && !is_allowed(key)) {
@@ -239,6 +258,7 @@ pub mod tests {
             (annotation(keys::SESSION_ID, ""), "metadata.annotations[stadion.dev/session-id]"),
             (annotation(keys::INITIAL_PLAYERS, "[1]"), "metadata.annotations[stadion.dev/initial-players]"),
             (annotation(keys::JOIN_TIMEOUT, "0s"), "metadata.annotations[stadion.dev/join-timeout]"),
+            (annotation(keys::WAIT, "-1s"), "metadata.annotations[stadion.dev/wait]"),
             (annotation("big", &"x".repeat(MOST_METADATA_BYTES)), "metadata.annotations"),
         ] {
             let problems = parse::<Spec>(spec).unwrap().problems();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use crate::api::{Counter, GameServer, Meta, Problems, State, StringMap, names, text_enum};
+use crate::api::{Counter, GameServer, Meta, Problems, State, StringMap, keys, names, text_enum};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
@@ -99,6 +99,23 @@ impl Selector {
     }
 
     pub fn matches(&self, server: &GameServer) -> bool {
+        server.state() == self.state()
+            && self.matches_labels(server, |_| true)
+            && self.matches_usage(server)
+            && server.availability().takes_players()
+    }
+
+    /// Whether a server that has yet to be made would do, as far as can be known: its game may set labels of its own.
+    pub fn would_match_labels(&self, fresh: &GameServer) -> bool {
+        self.matches_labels(fresh, |key| !key.starts_with(keys::SDK_PREFIX))
+    }
+
+    fn matches_labels(&self, server: &GameServer, counts: impl Fn(&str) -> bool) -> bool {
+        self.match_labels.iter().all(|(key, value)| server.label(key) == Some(value) || !counts(key))
+            && self.match_expressions.iter().all(|expression| expression.matches(server) || !counts(&expression.key))
+    }
+
+    pub fn matches_usage(&self, server: &GameServer) -> bool {
         let status = &server.status;
         let counter_fits = |filter: &CounterFilter, counter: &Counter| {
             is_within(counter.count, filter.min_count, filter.max_count)
@@ -110,15 +127,8 @@ impl Selector {
                     && (filter.contains_value.is_empty() || list.values.contains(&filter.contains_value))
             })
         };
-        server.state() == self.state()
-            && self.match_labels.iter().all(|(key, value)| server.label(key) == Some(value))
-            && self.match_expressions.iter().all(|expression| expression.matches(server))
-            && self
-                .counters
-                .iter()
-                .all(|(key, filter)| status.counters.get(key).is_some_and(|it| counter_fits(filter, it)))
+        self.counters.iter().all(|(key, filter)| status.counters.get(key).is_some_and(|it| counter_fits(filter, it)))
             && self.lists.iter().all(list_fits)
-            && server.availability().takes_players()
     }
 
     /// How much there is to compare with each server.

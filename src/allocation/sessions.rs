@@ -23,7 +23,7 @@ use crate::{
 const CLAIM_PREFIX: &str = "session-";
 
 /// A digest of a session id and its namespace.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Session(String);
 
 impl Session {

@@ -35,6 +35,7 @@ struct Arguments {
     sessionid: String,
     sessioncookie: String,
     initialplayers: Vec<String>,
+    wait: String,
 }
 
 pub struct Error(StatusCode, String);
@@ -72,7 +73,7 @@ pub async fn allocate(
         _ => return Err(Failure::invalid("only POST and PATCH are accepted").into()),
     }
     let fields = Fields(body?.0.into_iter().map(|(key, value)| (key.to_ascii_lowercase(), value)).collect());
-    let Arguments { buildid: build, sessionid: session, sessioncookie: cookie, initialplayers: players } =
+    let Arguments { buildid: build, sessionid: session, sessioncookie: cookie, initialplayers: players, wait } =
         fields.parse()?;
     check_uuid("buildID", &build).and(check_uuid("sessionID", &session))?;
     allocator.synced.clone().await;
@@ -81,8 +82,12 @@ pub async fn allocate(
     let required = Selector { match_labels: [(keys::BUILD_ID.into(), build.clone())].into(), ..Default::default() };
     let mut spec = Spec { required, ..Default::default() };
     let players = if players.is_empty() { String::new() } else { json!(players).to_string() };
-    let annotations =
-        [(keys::SESSION_ID, session.clone()), (keys::SESSION_COOKIE, cookie), (keys::INITIAL_PLAYERS, players)];
+    let annotations = [
+        (keys::SESSION_ID, session.clone()),
+        (keys::SESSION_COOKIE, cookie),
+        (keys::INITIAL_PLAYERS, players),
+        (keys::WAIT, wait),
+    ];
     let given = annotations.into_iter().filter(|(_, value)| !value.is_empty());
     spec.metadata.annotations.extend(given.map(|(key, value)| (key.into(), value)));
     let server = allocator.allocate(spec.into_request(&namespace).map_err(Refusal::Invalid)?).await?;

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use kube::Resource;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{
     Refusal,
@@ -16,36 +16,55 @@ use super::{
 };
 use crate::{
     api::{GameServer, Meta, Problem, Timestamp, keys},
+    autoscaler::Autoscalers,
     engine::{ApiError, Events, Key, Limiter, Store, patch, retry::Backoff},
+    fleet::fleet_of,
 };
 
 /// For one namespace; all together may have twice as many. Each takes a connection to the API server.
 const WRITES_AT_ONCE: usize = 32;
 const REMEMBERED_WRITERS: usize = 8;
+/// The head start of a replica whose request came first.
+const RIGHT_OF_WAY: Duration = Duration::from_millis(200);
 
 pub struct Writer {
-    pub board: Arc<Mutex<Board>>,
+    pub board: Mutex<Board>,
     pub sessions: Sessions,
     servers: Store<GameServer>,
     events: Events,
     turns: Limiter,
-    /// Stands for this process in the marks on servers.
-    id: String,
+    /// Stands for this process, in the marks on servers and in the name of its Lease.
+    pub id: String,
+    autoscalers: Arc<Autoscalers>,
 }
 
 impl Writer {
-    pub fn new(servers: Store<GameServer>, sessions: Sessions, events: Events) -> Self {
-        let board = Arc::<Mutex<Board>>::default();
-        let observer = board.clone();
-        servers.subscribe(move |old, new| {
-            new.or(old).inspect(|server| observer.lock().observe(&Key::of(&***server), new.cloned()));
-        });
+    pub fn new(sessions: Sessions, autoscalers: Arc<Autoscalers>, events: Events) -> Arc<Self> {
         let (turns, id) = (Limiter::new(WRITES_AT_ONCE, 2 * WRITES_AT_ONCE), format!("{:08x}", fastrand::u32(..)));
-        Self { board, sessions, servers, events, turns, id }
+        let (board, servers) = (Mutex::default(), sessions.servers.clone());
+        let writer = Arc::new(Self { board, sessions, servers, events, turns, id, autoscalers });
+        let observer = writer.clone();
+        writer.servers.subscribe(move |old, new| {
+            let key = new.or(old).map(|server| Key::of(&**server));
+            if let Some(key) = key.filter(|key| observer.board.lock().observe(key, new.cloned())) {
+                tokio::spawn(observer.clone().serve_line(key));
+            }
+        });
+        writer
+    }
+
+    /// Whether another replica has waited longer for the server's Fleet.
+    fn must_give_way(&self, key: &Key) -> bool {
+        let since = self.board.lock().waits_since(key);
+        let wanted = since.and_then(|since| Some((fleet_of(&*self.servers.get(key)?)?, since)));
+        wanted.is_some_and(|(fleet, since)| self.autoscalers.backlog.has_earlier(&fleet, &self.id, since))
     }
 
     /// Runs until nobody waits for the server.
     pub async fn serve_line(self: Arc<Self>, key: Key) {
+        if self.must_give_way(&key) {
+            sleep(RIGHT_OF_WAY).await;
+        }
         loop {
             let _turn = self.turns.of(key.namespace()).enter().await;
             let mut batches = vec![self.board.lock().take_tickets(&key)];

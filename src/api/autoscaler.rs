@@ -3,6 +3,8 @@
 mod schedule;
 mod validation;
 
+use std::time::Duration;
+
 use k8s_openapi::{
     ByteString,
     apimachinery::pkg::{
@@ -16,9 +18,10 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{RawJson, is_default, limits, null_as_default, resource, text_enum};
+use super::{Amount, Meta, RawJson, is_default, keys, limits, null_as_default, parse_duration, resource, text_enum};
 
 const DEFAULT_INTERVAL_SECONDS: i32 = 30;
+const DELAY_WITHOUT_BUFFER: Duration = Duration::from_secs(60);
 
 /// Sets the `replicas` of a Fleet.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -96,7 +99,7 @@ fn outermost_policy(generator: &mut SchemaGenerator) -> Schema {
 pub struct BufferPolicy {
     /// A number of servers, or a percentage of the Fleet.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub buffer_size: IntOrString,
+    pub buffer_size: Option<IntOrString>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub min_replicas: i32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -111,7 +114,7 @@ pub struct CapacityPolicy {
     pub key: String,
     /// An amount of free capacity, or a percentage of all capacity.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub buffer_size: IntOrString,
+    pub buffer_size: Option<IntOrString>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub min_capacity: i64,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -194,6 +197,13 @@ impl FleetAutoscaler {
         }
     }
 
+    /// How long the Fleet keeps servers that are no longer wanted.
+    pub fn scale_down_delay(&self) -> Result<Duration, String> {
+        let default = if self.spec.policy.may_have_no_buffer() { DELAY_WITHOUT_BUFFER } else { Duration::ZERO };
+        let allowed = Duration::ZERO..=Duration::from_secs(86_400);
+        self.annotation(keys::SCALE_DOWN_DELAY).map_or(Ok(default), |text| parse_duration(text, allowed))
+    }
+
     pub fn interval_seconds(&self) -> i32 {
         match self.spec.sync.unwrap_or_default().fixed_interval.seconds {
             0 => DEFAULT_INTERVAL_SECONDS,
@@ -202,7 +212,25 @@ impl FleetAutoscaler {
     }
 }
 
+impl Amount {
+    /// Unlike other amounts, a buffer may be 0.
+    pub fn of_buffer(size: &Option<IntOrString>) -> Result<Self, &'static str> {
+        match size.as_ref().ok_or("is required")? {
+            IntOrString::Int(0) => Ok(Self::Count(0)),
+            IntOrString::Int(..0) => Err("cannot be negative"),
+            size => size.try_into(),
+        }
+    }
+}
+
 impl Policy {
+    fn may_have_no_buffer(&self) -> bool {
+        let capacities = self.counter.iter().chain(&self.list).map(|policy| &policy.buffer_size);
+        let mut sizes = self.buffer.iter().map(|policy| &policy.buffer_size).chain(capacities);
+        let mut nested = self.chain.iter().chain(self.schedule.iter().map(|schedule| &schedule.policy));
+        sizes.any(|size| *size == Some(IntOrString::Int(0))) || nested.any(Self::may_have_no_buffer)
+    }
+
     /// The id of an entry of a chain, which is its index if it has none.
     pub fn id_at(&self, index: usize) -> String {
         if self.id.is_empty() { index.to_string() } else { self.id.clone() }

@@ -109,6 +109,11 @@ pub const SESSION_COOKIE: &str = "stadion.dev/session-cookie";
 pub const INITIAL_PLAYERS: &str = "stadion.dev/initial-players";
 /// The annotations that describe a session. A request may set these.
 pub const SESSION: &[&str] = &[SESSION_ID, SESSION_COOKIE, INITIAL_PLAYERS];
+pub const WAIT: &str = "stadion.dev/wait";
+/// On a replica's Lease: what its waiting allocations need.
+pub const DEMAND: &str = "stadion.dev/demand";
+/// On a FleetAutoscaler.
+pub const SCALE_DOWN_DELAY: &str = "stadion.dev/scale-down-delay";
 /// Digests of the sessions that a server holds.
 pub const SESSIONS: &str = "stadion.dev/sessions";
 /// Marks the last allocation that each replica wrote.

@@ -13,13 +13,14 @@ pub fn spare(buffer: Amount, used: i128) -> i128 {
     }
 }
 
-/// Reserved servers count as spare, since they come back by themselves.
-pub fn target(policy: &BufferPolicy, servers: &[Arc<GameServer>]) -> Result<Target, String> {
+/// Reserved servers count as spare, since they come back by themselves. Those that allocations wait for count as taken.
+pub fn target(policy: &BufferPolicy, servers: &[Arc<GameServer>], awaited: usize) -> Result<Target, String> {
     let taken = servers
         .iter()
         .filter(|server| server.state() == State::Allocated || server.availability().is_set_aside())
-        .count() as i128;
-    let wanted = taken + spare(Amount::try_from(&policy.buffer_size)?, taken);
+        .count();
+    let taken = (taken + awaited) as i128;
+    let wanted = taken + spare(Amount::of_buffer(&policy.buffer_size)?, taken);
     let replicas = wanted.max(policy.min_replicas.into()).min(policy.max_replicas.min(limits::REPLICAS).into());
     Ok(Target { replicas: Some(replicas as i32), is_limited: replicas != wanted })
 }
@@ -38,11 +39,14 @@ mod tests {
             .map(|(state, ops)| Arc::new(server_with("a", server(state, ops))));
         let decide = |size: Value, min, max| {
             let policy = parse(json!({"bufferSize": size, "minReplicas": min, "maxReplicas": max})).unwrap();
-            target(&policy, &servers).map(|target| (target.replicas.unwrap(), target.is_limited)).unwrap()
+            target(&policy, &servers, 0).map(|target| (target.replicas.unwrap(), target.is_limited)).unwrap()
         };
         assert_eq!(decide(json!(2), 0, 5), (5, false));
         assert_eq!([decide(json!(2), 0, 4), decide(json!(2), 8, 9)], [(4, true), (8, true)]);
         assert_eq!(["25%", "26%", "99%"].map(|size| decide(json!(size), 1, 999).0), [4, 5, 300]);
         assert_eq!(decide(json!(i32::MAX), 0, i32::MAX), (limits::REPLICAS, true));
+
+        let from_zero = parse(json!({"bufferSize": 0, "maxReplicas": 9})).unwrap();
+        assert_eq!([0, 5, 50].map(|awaited| target(&from_zero, &[], awaited).unwrap().replicas), [0, 5, 9].map(Some));
     }
 }

@@ -38,6 +38,7 @@ pub fn target(
     kind: PriorityKind,
     template: &GameServerSpec,
     servers: &[Arc<GameServer>],
+    awaited: usize,
     order: &RemovalOrder,
 ) -> Result<Target, String> {
     let key = &policy.key;
@@ -60,17 +61,22 @@ pub fn target(
             idle.push(server.clone());
         }
     }
-    let buffer = spare(Amount::try_from(&policy.buffer_size)?, used);
+    let size = Amount::of_buffer(&policy.buffer_size)?;
+    let buffer = spare(size, used);
     let (min, max) = (i128::from(policy.min_capacity), i128::from(policy.max_capacity));
 
     // Existing servers count in the order in which a scale-down would spare them.
     order.sort(&mut idle);
-    let idle = idle.iter().rev().map(|server| usage(server));
+    // The first are spoken for: no room on any other server has been of use to those who wait.
+    let granted = (awaited as i128).min((max - sum.capacity).max(0) / i128::from(fresh.capacity.max(1)));
+    sum = sum.plus(granted, Counter { count: fresh.capacity, ..fresh });
+    let idle = idle.iter().rev().skip(granted as usize).map(|server| usage(server));
+    let least = i128::from(size != Amount::Count(0) || min > 0);
     let is_enough = |sum: Sum| sum.free >= buffer && sum.capacity >= min;
     // As in Agones, the maximum takes no server away from a Fleet that has more than its buffer.
     let fewest = idle.clone().fold(sum, |sum, own| if is_enough(sum) { sum } else { sum.plus(1, own) });
     if fewest.free > buffer && fewest.capacity > max {
-        return Ok(Target { replicas: Some(fewest.servers.max(1) as i32), is_limited: true });
+        return Ok(Target { replicas: Some(fewest.servers.max(least) as i32), is_limited: true });
     }
     let mut is_limited = false;
     for own in idle {
@@ -79,7 +85,7 @@ pub fn target(
         }
         // A server that has outgrown the maximum stays if a fresh one would only be made in its place.
         if sum.capacity + i128::from(own.capacity.min(fresh.capacity)) > max {
-            return Ok(Target { replicas: Some(sum.servers.max(1) as i32), is_limited: true });
+            return Ok(Target { replicas: Some(sum.servers.max(least) as i32), is_limited: true });
         }
         is_limited = sum.free >= buffer;
         sum = sum.plus(1, own);
@@ -91,8 +97,8 @@ pub fn target(
     let fitting =
         ((max - sum.capacity) / i128::from(fresh.capacity.max(1))).min(i128::from(limits::REPLICAS) - sum.servers);
     let added = for_buffer.max(for_min).min(fitting.max(0));
-    is_limited |= added != for_buffer || sum.capacity > max;
-    Ok(Target { replicas: Some((sum.servers + added).clamp(1, limits::REPLICAS.into()) as i32), is_limited })
+    is_limited |= added != for_buffer || sum.capacity > max || granted < awaited as i128;
+    Ok(Target { replicas: Some((sum.servers + added).clamp(least, limits::REPLICAS.into()) as i32), is_limited })
 }
 
 #[cfg(test)]
@@ -124,7 +130,8 @@ mod tests {
         let policy =
             parse(json!({"key": "rooms", "bufferSize": size, "minCapacity": min, "maxCapacity": max})).unwrap();
         let template = server(0, State::New, 0, 10).spec;
-        let target = target(&policy, PriorityKind::Counter, &template, servers, &order(&NodeLoad::default())).unwrap();
+        let target =
+            target(&policy, PriorityKind::Counter, &template, servers, 0, &order(&NodeLoad::default())).unwrap();
         (target.replicas.unwrap(), target.is_limited)
     }
 
@@ -137,6 +144,18 @@ mod tests {
         assert_eq!(decide((json!("50%"), 1, 100), &[Arc::new(server(0, State::Allocated, 6, 10))]), (2, false));
         let huge = [0, 1].map(|name| Arc::new(server(name, State::Allocated, i64::MAX, i64::MAX)));
         assert_eq!(decide((json!("99%"), 1, i64::MAX), &huge), (2, true));
+    }
+
+    #[test]
+    fn with_no_buffer_only_those_who_wait_get_servers() {
+        let (template, node_load) = (server(0, State::New, 0, 10).spec, NodeLoad::default());
+        let policy = parse(json!({"key": "rooms", "bufferSize": 0, "maxCapacity": 40})).unwrap();
+        let wanted = |servers: &[_], awaited| {
+            target(&policy, PriorityKind::Counter, &template, servers, awaited, &order(&node_load)).unwrap().replicas
+        };
+        let servers = [server(0, State::Allocated, 1, 10), server(1, State::Starting, 0, 10)].map(Arc::new);
+        assert_eq!([0, 2].map(|awaited| wanted(&[], awaited)), [0, 2].map(Some));
+        assert_eq!([0, 1, 2, 9].map(|awaited| wanted(&servers, awaited)), [1, 2, 3, 4].map(Some));
     }
 
     #[test]
@@ -163,7 +182,7 @@ mod tests {
     fn a_template_that_cannot_help_is_an_error() {
         let (full, node_load) = (server(0, State::New, 4, 4).spec, NodeLoad::default());
         let policy = parse(json!({"key": "rooms", "bufferSize": 1, "maxCapacity": 99})).unwrap();
-        let error = |kind| target(&policy, kind, &full, &[], &order(&node_load)).unwrap_err();
+        let error = |kind| target(&policy, kind, &full, &[], 0, &order(&node_load)).unwrap_err();
         assert!(
             error(PriorityKind::Counter).contains("no free capacity")
                 && error(PriorityKind::List).contains("has no List")

@@ -4,11 +4,14 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::policy::{Decision, Evaluation, Verdict};
+use super::{
+    Autoscalers,
+    policy::{Decision, Evaluation, Verdict},
+};
 use crate::{
     api::{Fleet, FleetAutoscaler, Meta, PolicyKind, now},
-    engine::{Index, Key, Store},
-    fleet::{Demand, Fleets},
+    engine::Key,
+    fleet::Demand,
 };
 
 /// By autoscaler, the size that its webhook last asked for or let stand. `None` while no webhook decides.
@@ -29,15 +32,15 @@ impl Wishes {
     }
 }
 
-pub fn install(fleets: &Arc<Fleets>, store: &Store<FleetAutoscaler>, by_fleet: Index<FleetAutoscaler>) -> Wishes {
-    let (wishes, shared) = (Wishes::default(), fleets.clone());
+pub fn install(autoscalers: &Arc<Autoscalers>) -> Wishes {
+    let (wishes, shared) = (Wishes::default(), autoscalers.clone());
     let (known, forgotten) = (wishes.clone(), wishes.clone());
-    store.subscribe(move |old, new| {
+    autoscalers.store.subscribe(move |old, new| {
         _ = old.filter(|_| new.is_none()).map(|gone| forgotten.0.lock().remove(&Key::of(&**gone)))
     });
-    fleets.forecast.get_or_init(|| {
+    autoscalers.fleets.forecast.get_or_init(|| {
         Box::new(move |fleet| {
-            let autoscalers = by_fleet.get(Key::of(fleet).as_str());
+            let autoscalers = shared.of(&Key::of(fleet));
             autoscalers
                 .iter()
                 .filter_map(|one| demand(&shared, fleet, one, &known))
@@ -47,13 +50,19 @@ pub fn install(fleets: &Arc<Fleets>, store: &Store<FleetAutoscaler>, by_fleet: I
     wishes
 }
 
-fn demand(fleets: &Fleets, fleet: &Fleet, autoscaler: &FleetAutoscaler, wishes: &Wishes) -> Option<Demand> {
+fn demand(
+    Autoscalers { fleets, backlog, .. }: &Autoscalers,
+    fleet: &Fleet,
+    autoscaler: &FleetAutoscaler,
+    wishes: &Wishes,
+) -> Option<Demand> {
     if autoscaler.is_terminating() || !autoscaler.validate().is_empty() {
         return None;
     }
     let (servers, node_load) = (&fleets.servers(fleet), &fleets.sets.lifecycle.node_load);
+    let awaited = backlog.awaited(&Key::of(fleet), servers);
     let mut evaluation =
-        Evaluation { fleet, servers, node_load, now: now(), calls: None, is_due: false, failures: Vec::new() };
+        Evaluation { fleet, servers, awaited, node_load, now: now(), calls: None, is_due: false, failures: Vec::new() };
     match evaluation.run(&autoscaler.spec.policy) {
         Verdict::Decided(Decision { target, .. }) => Some(Demand { replicas: target.replicas?, is_live: true }),
         Verdict::Waiting => Some(Demand { replicas: wishes.of(autoscaler)?, is_live: false }),

@@ -37,6 +37,8 @@ pub enum Verdict {
 pub struct Evaluation<'a> {
     pub fleet: &'a Fleet,
     pub servers: &'a [Arc<GameServer>],
+    /// How many more the allocations that wait would take.
+    pub awaited: usize,
     pub node_load: &'a NodeLoad,
     pub now: Timestamp,
     /// With none, every webhook counts as yet to answer.
@@ -73,9 +75,12 @@ impl Evaluation<'_> {
             priorities: &spec.priorities,
             node_load: self.node_load,
         };
-        let by_capacity = |kind, policy| capacity::target(policy, kind, &spec.template.spec, servers, &order);
+        let by_capacity =
+            |kind, policy| capacity::target(policy, kind, &spec.template.spec, servers, self.awaited, &order);
         let target = match policy {
-            Policy { kind: PolicyKind::Buffer, buffer: Some(policy), .. } => buffer::target(policy, servers),
+            Policy { kind: PolicyKind::Buffer, buffer: Some(policy), .. } => {
+                buffer::target(policy, servers, self.awaited)
+            }
             Policy { kind: PolicyKind::Counter, counter: Some(policy), .. } => {
                 by_capacity(PriorityKind::Counter, policy)
             }

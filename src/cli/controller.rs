@@ -18,7 +18,7 @@ use crate::{
     admission::Surroundings,
     allocation::{Allocator, EndSessions, Outcome},
     api::{GameServer, Meta, State, names},
-    autoscaler,
+    autoscaler::{self, Autoscalers},
     engine::{
         Cluster, Controller, Key, Lane, Queue, Running, Sender, Store, Watch,
         certificate::Certificate,
@@ -101,6 +101,7 @@ struct OctopsOptions {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     process::start_logging(if options.verbose == Some(true) { Level::DEBUG } else { Level::INFO }, options.log_format);
     let termination = process::termination()?;
+    rlimit::increase_nofile_limit(u64::MAX)?;
     let kubeconfig = options.kubeconfig.as_ref().filter(|path| !path.is_empty()).map(PathBuf::from);
     let client = client::connect(kubeconfig.as_deref()).await?;
     let home = options.lease_namespace.clone().unwrap_or_else(|| client.default_namespace().into());
@@ -115,7 +116,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (stop, stopping) = watch::channel(false);
     let stopped = async move { drop(stopping.clone().wait_for(|stop| *stop).await) }.shared();
     let Serving { mut ports, certificate } =
-        serving::listen(&options.serving, &sender, &home, surroundings, allocator).await?;
+        serving::listen(&options.serving, &sender, &home, surroundings, allocator.clone()).await?;
     let plain = |listener, router| Port { listener, tls: None, router, limits: Limits::PROBES };
     let queues = controllers.iter().map(|controller| (controller.name(), controller.queue().clone())).collect();
     ports.push(plain(options.metrics_addrs.listen("metrics").await?, metrics.router(queues)));
@@ -144,6 +145,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         };
         OptionFuture::from(elector.as_ref().map(Elector::resign)).await;
         stop.send_replace(true);
+        allocator.inspect(|allocator| allocator.stop());
         outcome
     };
     // The watches outlive the rest, as requests under way still read the caches.
@@ -209,7 +211,7 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     let mut reconcilers = lifecycle.reconcilers(routes.reconcilers());
     reconcilers.push(sets.orphan_removal(&queue));
     reconcilers.push(Box::new(EndSessions));
-    let autoscalers = cluster.store(Watch::default());
+    let autoscalers = Autoscalers::new(cluster, fleets.clone());
     let stores = LifecycleStores {
         fleets: fleets.store.clone(),
         autoscalers: autoscalers.clone(),
@@ -218,11 +220,8 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     let metrics = Metrics::new(servers.clone(), Some(stores));
     let counted = metrics.clone();
     let observer = Box::new(move |outcome: Outcome| counted.count_allocation(outcome));
-    let allocator = options
-        .serving
-        .allocation
-        .is_served()
-        .then(|| Allocator::new(cluster, servers.clone(), &sets.store, home, observer));
+    let allocator =
+        options.serving.allocation.is_served().then(|| Allocator::new(cluster, &autoscalers, home, observer));
     let (policy, ports) = (options.routes.policy.clone(), lifecycle.ports.clone());
     let surroundings = Surroundings { policy, ports: Some(ports), outlook: Outlook::Cluster(routes) };
     let mut controllers: Vec<Box<dyn Running>> = vec![
@@ -230,7 +229,7 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
         Box::new(lifecycle.adoption_controller(cluster)),
         Box::new(sets.controller(cluster, fleets.orphan_removal())),
         Box::new(fleets.controller(cluster)),
-        Box::new(autoscaler::controller(cluster, autoscalers, fleets, options.autoscalers)),
+        Box::new(autoscalers.controller(cluster, options.autoscalers)),
     ];
     controllers.extend(allocator.as_ref().map(|allocator| allocator.controller(cluster.events.clone())));
     Ok(Wiring { controllers, surroundings, allocator, metrics })

@@ -64,14 +64,14 @@ pub async fn listen(
             listener: address.listen("the allocation API").await?,
             tls: Some(tls),
             router,
-            limits: Limits::API,
+            limits: allocation::PORT_LIMITS,
         });
     }
     if let (Some(address), Some(allocator)) = (&allocation.allocator_addrs, allocator) {
         let is_mutual = allocation.disable_mtls != Some(true);
         let tls = (allocation.disable_tls != Some(true)).then(|| trust::service_tls(client.clone(), home, is_mutual));
         let (listener, router) = (address.listen("the allocator service").await?, service::router(allocator));
-        ports.push(Port { listener, tls, router, limits: Limits::API });
+        ports.push(Port { listener, tls, router, limits: allocation::PORT_LIMITS });
     }
     Ok(Serving { ports, certificate })
 }

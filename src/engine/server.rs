@@ -42,6 +42,7 @@ use tracing::{debug, info};
 
 pub use self::crowd::{Activity, Crowd};
 use self::intake::Intake;
+pub use self::intake::step_aside;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(10);
 const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
@@ -53,6 +54,8 @@ const STREAMS: u32 = 256;
 pub struct Limits {
     /// With one more, the connection that has been idle for longest is closed.
     pub connections: usize,
+    /// On each HTTP/2 connection.
+    pub requests: u32,
     /// A handler gets little more of a body than this, and must refuse it in its own terms.
     pub body_bytes: usize,
     /// How long a connection may wait with its next request.
@@ -65,6 +68,7 @@ impl Limits {
     /// The wait is longer than Go's clients keep an idle connection, so that they never reuse one as we close it.
     pub const API: Self = Self {
         connections: 2048,
+        requests: STREAMS,
         body_bytes: super::gateway::MAX_REQUEST_BYTES,
         idle: Duration::from_secs(120),
         streams: &[],
@@ -181,14 +185,14 @@ struct Door {
     tls: Option<Tls>,
     router: Router,
     intake: Intake,
-    idle: Duration,
+    limits: Limits,
 }
 
 impl Port {
     /// Serves until `shutdown`, and then until the requests under way are answered.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) {
         let Self { listener, tls, router, limits } = self;
-        let door = Arc::new(Door { tls, router, intake: Intake::new(limits), idle: limits.idle });
+        let door = Arc::new(Door { tls, router, intake: Intake::new(limits), limits });
         let (connections, mut crowd) = (GracefulShutdown::new(), Crowd::new(limits.connections));
         let admit = async {
             loop {
@@ -211,7 +215,7 @@ impl Door {
             stream.set_nodelay(true)?;
             let peer: Arc<str> = stream.peer_addr()?.ip().to_string().into();
             let Some(tls) = &self.tls else {
-                timeout(self.idle, stream.readable()).await??;
+                timeout(self.limits.idle, stream.readable()).await??;
                 return self.converse(stream, peer, ClientCertificate(None), activity, watcher).await;
             };
             let settings = tls.borrow().clone().context("there is no certificate yet")?;
@@ -233,18 +237,19 @@ impl Door {
         watcher: Watcher,
     ) -> anyhow::Result<()> {
         let mut builder = protocols();
-        builder.http1().timer(TokioTimer::new()).header_read_timeout(self.idle);
+        builder.http1().timer(TokioTimer::new()).header_read_timeout(self.limits.idle);
+        builder.http2().max_concurrent_streams(self.limits.requests);
         let door = self.clone();
         let service = service_fn(move |mut request: http::Request<Incoming>| {
             request.extensions_mut().insert(client.clone());
             let (door, peer, activity) = (door.clone(), peer.clone(), activity.clone());
             async move {
-                let (request, _room) = match door.intake.receive(request, &peer).await {
+                let (request, mut places) = match door.intake.receive(request, &peer).await {
                     Ok(received) => received,
                     Err(refusal) => return Ok::<_, Infallible>(refusal.into_response()),
                 };
                 let _busy = activity.begin();
-                door.router.clone().oneshot(request).await
+                intake::holding(places.swap_remove(0), door.router.clone().oneshot(request)).await
             }
         });
         let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), service);

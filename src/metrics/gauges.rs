@@ -7,6 +7,8 @@ use prometheus_client::metrics::histogram::Histogram;
 use super::{Page, fleet_of};
 use crate::{
     api::{Amount, Fleet, FleetAutoscaler, GameServer, Meta, Node, State},
+    autoscaler::Backlog,
+    engine::Key,
     routes::{Reason, Verdict},
 };
 
@@ -54,7 +56,8 @@ pub fn nodes(page: &mut Page, servers: &[Arc<GameServer>], nodes: &[Arc<Node>]) 
     page.0.register("agones_gameservers_node_count", "Servers on each node", spread);
 }
 
-pub fn fleets(page: &mut Page, fleets: &[Arc<Fleet>]) {
+pub fn fleets(page: &mut Page, fleets: &[Arc<Fleet>], backlog: &Backlog) {
+    let waiting = page.gauge("stadion_waiting_allocations", "Allocations that wait for a fleet to grow");
     let replicas = page.gauge("agones_fleets_replicas_count", "A fleet's servers, by type");
     let rollout =
         page.gauge("agones_fleet_rollout_percent", "A fleet's up-to-date servers and desired servers, as counts");
@@ -62,6 +65,8 @@ pub fn fleets(page: &mut Page, fleets: &[Arc<Fleet>]) {
     let lists = page.gauge("agones_fleet_lists", "The length of a list, summed over a fleet");
     for fleet in fleets {
         let (summary, desired) = (&fleet.status.summary, fleet.spec.replicas);
+        let place = [("fleet_name", fleet.name()), ("namespace", fleet.namespace())];
+        waiting.add(&place, backlog.requests(&Key::of(&**fleet)));
         let of_type = |kind| [("name", fleet.name()), ("namespace", fleet.namespace()), ("type", kind)];
         for (kind, amount) in [
             ("total", summary.replicas),
@@ -109,7 +114,7 @@ pub fn autoscalers(page: &mut Page, autoscalers: &[Arc<FleetAutoscaler>]) {
         let of_type = |kind| [&own[..], &[("type", kind)]].concat();
         limits.add(&of_type("min"), buffer.min_replicas);
         limits.add(&of_type("max"), buffer.max_replicas);
-        match Amount::try_from(&buffer.buffer_size) {
+        match Amount::of_buffer(&buffer.buffer_size) {
             Ok(Amount::Count(count)) => size.add(&of_type("count"), count),
             Ok(Amount::Percent(percent)) => size.add(&of_type("percentage"), percent),
             Err(_) => {}

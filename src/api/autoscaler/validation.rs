@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
 use super::{BufferPolicy, CapacityPolicy, FleetAutoscaler, Policy, PolicyKind, SchedulePolicy, WebhookPolicy};
-use crate::api::{Amount, Problem, Problems, limits, names};
+use crate::api::{Amount, Problem, Problems, keys, limits, names};
 
 impl FleetAutoscaler {
     /// The verdict does not depend on the time, so a schedule that has ended stays valid.
@@ -17,6 +17,8 @@ impl FleetAutoscaler {
         if self.interval_seconds() < 0 {
             problems.add("spec.sync.fixedInterval.seconds", "must be above 0");
         }
+        let delay = self.scale_down_delay().map(drop);
+        problems.check(format_args!("metadata.annotations[{}]", keys::SCALE_DOWN_DELAY), delay);
         problems.nest("spec.policy", check_policy(&self.spec.policy, Place::Top));
         problems
     }
@@ -96,17 +98,17 @@ fn check_capacity(policy: &CapacityPolicy, place: Place) -> Problems {
     problems
 }
 
-fn check_bounds(buffer_size: &IntOrString, unit: &str, min: i64, max: i64, place: Place) -> Problems {
+fn check_bounds(buffer_size: &Option<IntOrString>, unit: &str, min: i64, max: i64, place: Place) -> Problems {
     let (mut problems, min_field, max_field) = (Problems::default(), format!("min{unit}"), format!("max{unit}"));
     if min > max && place != Place::InSchedule {
         problems.add(&min_field, format_args!("is above {max_field}"));
     }
-    match Amount::try_from(buffer_size) {
+    match Amount::of_buffer(buffer_size) {
         Err(message) => problems.add("bufferSize", message),
         Ok(_) if place == Place::InSchedule && max < 1 => problems.add(max_field, "is required"),
         Ok(_) if place == Place::InSchedule => {}
         Ok(Amount::Count(buffer)) => {
-            if max < buffer.into() {
+            if max < buffer.max(1).into() {
                 problems.add(max_field, "is required, and cannot be below bufferSize");
             }
             if min != 0 && min < buffer.into() {
@@ -189,6 +191,9 @@ mod tests {
             (scheduled(json!({"bufferSize": 4, "minReplicas": 3, "maxReplicas": 3})), ""),
             (scheduled(json!({"bufferSize": "20%"})), "schedule.policy.buffer.maxReplicas"),
             (json!({"type": "Counter"}), "counter"),
+            (buffer(json!({"bufferSize": 0, "maxReplicas": 9})), ""),
+            (buffer(json!({"bufferSize": 0})), "buffer.maxReplicas"),
+            (buffer(json!({"maxReplicas": 9})), "buffer.bufferSize"),
             (json!({"type": "Wasm", "wasm": {"from": {"url": {}}}}), "type"),
             (
                 buffer(json!({"bufferSize": 5, "minReplicas": 2})),

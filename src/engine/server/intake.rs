@@ -1,6 +1,6 @@
 //! Reads each request's body before its handler runs, within a deadline and a share of memory.
 
-use std::{pin::pin, time::Duration};
+use std::{cell::Cell, pin::pin, time::Duration};
 
 use axum::body::Body;
 use http::{Request, StatusCode};
@@ -23,6 +23,18 @@ type Refusal = (StatusCode, &'static str);
 const BUSY: Refusal = (StatusCode::SERVICE_UNAVAILABLE, "too many requests are under way; try again");
 const STALLED: Refusal = (StatusCode::REQUEST_TIMEOUT, "the body did not arrive within 10 s");
 
+tokio::task_local!(static PLACE: Cell<Option<Place>>);
+
+/// Runs a request's handler, which holds `place` until it ends or steps aside.
+pub async fn holding<T>(place: Place, handler: impl Future<Output = T>) -> T {
+    PLACE.scope(Cell::new(Some(place)), handler).await
+}
+
+/// Gives this request's place to another. For one that will wait for long, within a limit of its own.
+pub fn step_aside() {
+    _ = PLACE.try_with(Cell::take);
+}
+
 pub struct Intake {
     limits: Limits,
     requests: Limiter,
@@ -34,7 +46,7 @@ impl Intake {
         Self { limits, requests: Limiter::new(REQUESTS.0, REQUESTS.1), blocks: Limiter::new(BLOCKS.0, BLOCKS.1) }
     }
 
-    /// The places must be held until the request is answered.
+    /// The first place is the request's, and any others are for its body. They must be held until the request is answered.
     pub async fn receive<B>(&self, request: Request<B>, client: &str) -> Result<(Request<Body>, Vec<Place>), Refusal>
     where
         B: hyper::body::Body<Data = Bytes, Error: Into<axum::BoxError>> + Send + 'static,
