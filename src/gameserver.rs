@@ -28,7 +28,7 @@ pub use port_pool::{PortPool, PortRange};
 pub use reapply::keep_what_runs;
 
 use crate::{
-    api::{GameServer, Meta, Node, State, keys},
+    api::{Cause, GameServer, Meta, Node, State, keys},
     engine::{Cluster, Index, Key, Pass, Queue, Reconciler, Sender, Store, Watch},
     routes::Pods,
 };
@@ -132,9 +132,10 @@ impl Lifecycle {
 }
 
 /// Ends a server as Unhealthy or Error, and says why on the object and in an Event.
-fn fail(pass: &mut Pass<GameServer>, state: State, why: &str) {
-    let server = pass.edit();
+fn fail(pass: &mut Pass<GameServer>, cause: Cause, why: &str) {
+    let (server, state) = (pass.edit(), if cause == Cause::Refused { State::Error } else { State::Unhealthy });
     server.enter(state);
+    server.set_annotation(keys::FAILURE, cause.as_str());
     server.set_annotation(keys::PROBLEM, why);
     if state == State::Error {
         server.set_annotation(keys::ERRORED_AT, &*format!("{:.0}", crate::api::now()));

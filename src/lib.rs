@@ -6,6 +6,7 @@ pub mod api;
 pub mod autoscaler;
 pub mod cli;
 pub mod engine;
+pub mod failures;
 pub mod fleet;
 pub mod gameserver;
 pub mod gameserverset;

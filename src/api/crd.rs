@@ -3,14 +3,19 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::{Fleet, FleetAutoscaler, GameServer, GameServerSet, Meta, keys};
+use super::{Fleet, FleetAutoscaler, GameServer, GameServerFailure, GameServerSet, Meta, keys};
 
 pub fn all() -> Vec<Value> {
-    vec![game_server(), scalable::<GameServerSet>(&["gss", "gsset"]), scalable::<Fleet>(&["flt"]), autoscaler()]
+    vec![
+        game_server(),
+        scalable::<GameServerSet>(&["gss", "gsset"]),
+        scalable::<Fleet>(&["flt"]),
+        autoscaler(),
+        failure(),
+    ]
 }
 
 fn game_server() -> Value {
-    let in_map = |map: &str, key: &str| format!(".metadata.{map}.{}", key.replace('.', "\\."));
     let wide = |name: &str, path: String| json!({"name": name, "type": "string", "jsonPath": path, "priority": 1});
     let version = json!({
         "additionalPrinterColumns": [
@@ -53,6 +58,16 @@ fn autoscaler() -> Value {
     definition::<FleetAutoscaler>(&["fas"], version)
 }
 
+fn failure() -> Value {
+    let columns = [
+        column("Server", "string", &in_map("labels", keys::SERVER)),
+        column("Cause", "string", ".cause"),
+        column("Exit", "integer", ".exitCode"),
+        age(),
+    ];
+    definition::<GameServerFailure>(&["gsf"], json!({"additionalPrinterColumns": columns}))
+}
+
 fn scalable<K: Meta + JsonSchema>(short_names: &[&str]) -> Value {
     let version = json!({
         "additionalPrinterColumns": [
@@ -82,6 +97,10 @@ fn scalable<K: Meta + JsonSchema>(short_names: &[&str]) -> Value {
         }
     }
     crd
+}
+
+fn in_map(map: &str, key: &str) -> String {
+    format!(".metadata.{map}.{}", key.replace('.', "\\."))
 }
 
 fn column(name: &str, kind: &str, path: &str) -> Value {

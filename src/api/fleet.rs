@@ -126,8 +126,15 @@ impl Fleet {
             }
         }
         problems.check(format_args!("metadata.annotations[{}]", keys::MIN_READY), self.min_ready().map(drop));
+        problems
+            .check(format_args!("metadata.annotations[{}]", keys::KEEP_FAILED), self.failed_pods_to_keep().map(drop));
         problems.nest("spec", self.spec.to_set().validate());
         problems
+    }
+
+    pub fn failed_pods_to_keep(&self) -> Result<usize, &'static str> {
+        let count = self.annotation(keys::KEEP_FAILED).map_or(Some(0), |text| text.trim().parse().ok());
+        count.filter(|count| *count <= 10).ok_or("must be a whole number from 0 to 10")
     }
 
     /// How long a new template must stay available before old servers are given up.

@@ -60,6 +60,12 @@ pub const MANAGED_KEYS: &str = "stadion.dev/managed-keys";
 
 // Stadion's keys: lifecycle.
 pub const PROBLEM: &str = "stadion.dev/problem";
+/// The kind of cause, which outlasts the state that says that the server has failed.
+pub const FAILURE: &str = "stadion.dev/failure";
+/// On a Fleet.
+pub const KEEP_FAILED: &str = "stadion.dev/keep-failed";
+/// On a pod that is kept for debugging: its Fleet.
+pub const FAILED_IN: &str = "stadion.dev/failed-in";
 pub const HEALTH_DUE: &str = "stadion.dev/health-due";
 pub const SIDECAR_HEALTH_PORT: &str = "stadion.dev/sidecar-health-port";
 /// Marks the sidecar's last write. It lies under the SDK's prefix, as the sidecar may change no other key.
@@ -161,6 +167,7 @@ pub const ANNOTATIONS: &[&str] = &[
     ROUTE_REASON,
     VERIFIED_ROUTE,
     PROBLEM,
+    FAILURE,
     HEALTH_DUE,
     EARLY_EXITS,
     ADOPTED,

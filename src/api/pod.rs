@@ -150,6 +150,12 @@ impl Pod {
         self.status.conditions.iter().any(|condition| &*condition.kind == "Ready" && &*condition.status == "True")
     }
 
+    /// Why Kubernetes itself is ending the pod, as for a drain or a preemption.
+    pub fn disruption(&self) -> Option<&str> {
+        let is_due = |condition: &&PodCondition| &*condition.kind == "DisruptionTarget" && &*condition.status == "True";
+        self.status.conditions.iter().find(is_due).map(|condition| &*condition.reason)
+    }
+
     /// Whether one container can take connections. The pod's own readiness would also count the sidecar's.
     pub fn is_serving(&self, container: &str) -> bool {
         !self.is_terminating() && self.container_status(container).map_or(self.is_ready(), |status| status.ready)

@@ -27,6 +27,7 @@ use crate::{
         process::{self, LogFormat},
         server::{Address, Limits, Port},
     },
+    failures::Failures,
     fleet::Fleets,
     gameserver::{self, Lifecycle},
     gameserverset::{self, Sets},
@@ -204,11 +205,13 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
         });
     }
 
-    let lifecycle = Lifecycle::new(cluster, servers.clone(), pods, options.lifecycle.clone())?;
+    let lifecycle = Lifecycle::new(cluster, servers.clone(), pods.clone(), options.lifecycle.clone())?;
     lifecycle.feed(&queue);
     let sets = Sets::new(cluster, lifecycle.clone(), options.sets.clone());
     let fleets = Fleets::new(cluster, sets.clone());
-    let mut reconcilers = lifecycle.reconcilers(routes.reconcilers());
+    let failures = Failures::new(cluster, fleets.clone(), pods);
+    let mut reconcilers = failures.reconcilers();
+    reconcilers.extend(lifecycle.reconcilers(routes.reconcilers()));
     reconcilers.push(sets.orphan_removal(&queue));
     reconcilers.push(Box::new(EndSessions));
     let autoscalers = Autoscalers::new(cluster, fleets.clone());
@@ -229,6 +232,7 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
         Box::new(lifecycle.adoption_controller(cluster)),
         Box::new(sets.controller(cluster, fleets.orphan_removal())),
         Box::new(fleets.controller(cluster)),
+        Box::new(failures.controller(cluster)),
         Box::new(autoscalers.controller(cluster, options.autoscalers)),
     ];
     controllers.extend(allocator.as_ref().map(|allocator| allocator.controller(cluster.events.clone())));

@@ -1,6 +1,7 @@
 //! `stadion status`: why can't players connect?
 
 mod facts;
+mod failures;
 mod footing;
 mod links;
 mod overview;
@@ -17,7 +18,7 @@ use serde::Serialize;
 
 use self::{facts::Facts, links::Chain, overview::Overview};
 use crate::{
-    api::{GameServer, Meta, names},
+    api::{GameServer, Meta, keys, names},
     engine::{Key, Sender, client},
 };
 
@@ -68,7 +69,11 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     let Some(name) = name else { return print(&Overview::read(&sender, namespace, None).await?, options.output) };
 
     if let Some(server) = find_server(&sender, namespace, name).await? {
+        let records = failures::read(&sender, server.namespace(), keys::SERVER, name).await?;
+        let is_its_own = |record: &_| server.failure().is_some() && Meta::created_at(record) >= server.created_at();
+        let failure = records.into_iter().find(is_its_own);
         let mut chain = Chain::of(&Facts::read(&sender, server).await);
+        chain.failure = failure;
         if options.probe {
             chain.probe().await;
         }
@@ -76,6 +81,9 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     }
     let overview = Overview::read(&sender, namespace, Some(name)).await?;
     if overview.is_empty() {
+        if let Some(failure) = failures::read(&sender, namespace, keys::SERVER, name).await?.into_iter().next() {
+            return print(&failures::Gone { failure }, options.output);
+        }
         let place = if options.all_namespaces { "any namespace".into() } else { format!("the namespace {home}") };
         bail!("there is no GameServer or Fleet named {name} in {place}");
     }

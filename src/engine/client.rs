@@ -152,6 +152,16 @@ impl Sender {
         counted(request, |request| within_deadline(self.client.request_text(request))).await
     }
 
+    /// Gets a text that need not be UTF-8, such as a log. The caller sets the deadline.
+    pub async fn read_lossy(&self, path: &str) -> Result<String, ApiError> {
+        let (request, mut bytes) = (Request::get(path).body(Vec::new()).map_err(kube::Error::HttpError)?, Vec::new());
+        pin!(self.client.request_stream(request).await?)
+            .read_to_end(&mut bytes)
+            .await
+            .map_err(kube::Error::ReadEvents)?;
+        Ok(String::from_utf8_lossy(&bytes).into())
+    }
+
     /// `None` if the reply is longer than `bytes`, or comes too slowly.
     pub(super) async fn request_at_most(
         &self,

@@ -180,6 +180,12 @@ impl<K: Object> Store<K> {
         self.patch_at(seen, "", changes).await
     }
 
+    /// Applies a merge patch that is right however the object has changed, though never to a later one of its name.
+    pub async fn patch_any_version(&self, object: &K, mut changes: Value) -> Result<Arc<K>, ApiError> {
+        changes["metadata"]["uid"] = json!(object.uid());
+        self.record(&self.sender.send(Method::PATCH, &path_of::<K>(&Key::of(object)), Some(&changes)).await?)
+    }
+
     /// As [`Self::patch`], through the status subresource.
     pub async fn patch_status(&self, seen: &Arc<K>, status: Value) -> Result<Arc<K>, ApiError> {
         self.patch_at(seen, "/status", json!({"status": status})).await

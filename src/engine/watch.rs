@@ -122,7 +122,12 @@ impl Feed {
 
     pub async fn catch_up(&self, moment: Instant) {
         self.wanted_since.send_replace(Some(moment));
-        self.wait_for_all(|scope| matches!(scope, Freshness::ListedAt(began) if began >= moment)).await;
+        self.wait_for_all(|scope| match scope {
+            Freshness::ListedAt(began) => began >= moment,
+            Freshness::NotServed => self.watch.need != Need::Required,
+            Freshness::NotListed => false,
+        })
+        .await;
     }
 
     pub async fn wait_for_all(&self, is_done: impl Fn(Freshness) -> bool) {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
-    api::{self, GameServer, Meta, Node, POD_IP, Pod, State, StatusPort, keys},
+    api::{self, Cause, GameServer, Meta, Node, POD_IP, Pod, State, StatusPort, keys},
     engine::{Key, Pass, Phase, Reconciler},
 };
 
@@ -47,7 +47,7 @@ impl Reconciler<GameServer> for Address {
         // A route does not go by the node's address, and nobody has been sent to an idle server.
         if has_moved && pass.state().is_taken() && !pass.wants_route() {
             let why = format!("the server is no longer at {}, where players were sent", pass.status.address);
-            fail(pass, State::Unhealthy, &why);
+            fail(pass, Cause::NodeLost, &why);
             return Ok(());
         }
         let server = pass.edit();

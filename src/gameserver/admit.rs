@@ -2,7 +2,7 @@ use async_trait::async_trait;
 
 use super::fail;
 use crate::{
-    api::{GameServer, State},
+    api::{Cause, GameServer, State},
     engine::{Pass, Phase, Reconciler},
 };
 
@@ -31,7 +31,7 @@ impl Reconciler<GameServer> for Admit {
         // Once a server runs, no edit may stop it.
         let problems = if pass.state() <= State::Creating { pass.validate() } else { Default::default() };
         if !problems.is_empty() {
-            fail(pass, State::Error, &problems.to_string());
+            fail(pass, Cause::Refused, &problems.to_string());
         }
         Ok(())
     }

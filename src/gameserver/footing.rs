@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
-    api::{Fleet, Footing, GameServer, GameServerSet, Meta, Node, Pod, State},
+    api::{Cause, Fleet, Footing, GameServer, GameServerSet, Meta, Node, Pod, State},
     engine::{Index, Key, Object, Pass, Phase, Reconciler, Store},
 };
 
@@ -113,17 +113,17 @@ impl Reconciler<GameServer> for ReplaceDoomed {
             (!pass.is_pinned() && pass.controller().is_some(), Key::new("", &pass.status.node_name));
         if !pass.footing.is_node_unreachable {
             let why = "its ServiceAccount was made anew, so its sidecar's token is void for up to an hour";
-            if is_replaceable { fail(pass, State::Unhealthy, why) } else { pass.warn("SidecarCutOff", why) }
+            if is_replaceable { fail(pass, Cause::Other, why) } else { pass.warn("SidecarCutOff", why) }
         } else if self.0.nodes.get(&node).is_none() && !pass.is_pinned() {
             // A new leader's cache may only be behind.
             if self.0.nodes.read_live(&node).await?.is_none() {
-                fail(pass, State::Unhealthy, "the node was deleted");
+                fail(pass, Cause::NodeLost, "the node was deleted");
             }
         } else if pass.has_lasted("an unreachable node", NODE_GRACE) {
             // With no node Ready, it is more likely the control plane that is cut off.
             let is_elsewhere_better = self.0.nodes.all().iter().any(|node: &Arc<Node>| node.is_ready());
             match is_replaceable && is_elsewhere_better {
-                true => fail(pass, State::Unhealthy, "its node is not Ready"),
+                true => fail(pass, Cause::NodeLost, "its node is not Ready"),
                 false => pass.warn("NodeUnreachable", "its node is not Ready, so it takes no new player"),
             }
             if is_replaceable {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Lifecycle, fail, needs_pod};
 use crate::{
-    api::{GameServer, Meta, OpsState, Pod, SidecarExit, State, keys},
+    api::{Cause, GameServer, Meta, OpsState, Pod, SidecarExit, State, keys},
     engine::{Key, Pass, Phase, Reconciler},
 };
 
@@ -15,7 +15,7 @@ enum Ending {
     Finished,
     /// The sidecar could only say so by exiting.
     Unreported,
-    Failed(String),
+    Failed(Cause, String),
 }
 
 pub struct Health(pub Arc<Lifecycle>);
@@ -43,14 +43,14 @@ impl Reconciler<GameServer> for Health {
         }
         match ending(pass, pod.as_deref()) {
             Some(Ending::Finished) if pass.ops_state() == OpsState::Maintaining => {
-                fail(pass, State::Unhealthy, "the game exited")
+                fail(pass, Cause::Other, "the game exited")
             }
             Some(Ending::Finished) => pass.edit().enter(State::Shutdown),
             Some(Ending::Unreported) => {
                 pass.warn("SidecarCutOff", "the game has ended, and its sidecar was not allowed to say so");
                 pass.edit().enter(State::Shutdown);
             }
-            Some(Ending::Failed(why)) => fail(pass, State::Unhealthy, &why),
+            Some(Ending::Failed(cause, why)) => fail(pass, cause, &why),
             None => {
                 let count = new_early_exits(pass, pod.as_deref());
                 count.inspect(|count| pass.edit().set_annotation(keys::EARLY_EXITS, &*count.to_string()));
@@ -61,7 +61,10 @@ impl Reconciler<GameServer> for Health {
 }
 
 fn ending(server: &GameServer, pod: Option<&Pod>) -> Option<Ending> {
-    let deleted = || Ending::Failed("the pod was deleted".into());
+    let deleted = || match pod.and_then(Pod::disruption) {
+        Some(reason) => Ending::Failed(Cause::Evicted, format!("the pod was deleted: {reason}")),
+        None => Ending::Failed(Cause::PodDeleted, "the pod was deleted".into()),
+    };
     let Some(pod) = pod else { return (server.state() > State::Creating).then(deleted) };
     let ending = ending_of_game(server, pod);
     if pod.is_terminating() {
@@ -84,7 +87,9 @@ fn new_early_exits(server: &GameServer, pod: Option<&Pod>) -> Option<u32> {
 fn ending_of_game(server: &GameServer, pod: &Pod) -> Option<Ending> {
     let status = &pod.status;
     if status.phase == "Failed" && !status.reason.is_empty() {
-        return Some(Ending::Failed(format!("the pod failed: {} {}", status.reason, status.message)));
+        let cause =
+            if status.reason == "Evicted" || pod.disruption().is_some() { Cause::Evicted } else { Cause::Other };
+        return Some(Ending::Failed(cause, format!("the pod failed: {} {}", status.reason, status.message)));
     }
     if pod.sidecars_word() == Some(SidecarExit::GameHasEnded) {
         return Some(Ending::Unreported);
@@ -102,11 +107,16 @@ fn ending_of_game(server: &GameServer, pod: &Pod) -> Option<Ending> {
             None
         }
         (Some(exit), _) if exit.exit_code != 0 => {
-            Some(Ending::Failed(format!("the game exited with code {} ({})", exit.exit_code, exit.reason)))
+            let cause = if exit.reason == "OOMKilled" { Cause::OutOfMemory } else { Cause::Crashed };
+            Some(Ending::Failed(cause, format!("the game exited with code {} ({})", exit.exit_code, exit.reason)))
         }
         (Some(_), _) | (None, "Succeeded") if server.state().has_called_ready() => Some(Ending::Finished),
-        (Some(_), _) | (None, "Succeeded") => Some(Ending::Failed("the game exited before it called Ready".into())),
-        (None, "Failed") => Some(Ending::Failed("the pod failed before the game started".into())),
+        (Some(_), _) | (None, "Succeeded") => {
+            Some(Ending::Failed(Cause::EndedBeforeReady, "the game exited before it called Ready".into()))
+        }
+        (None, "Failed") => {
+            Some(Ending::Failed(Cause::EndedBeforeReady, "the pod failed before the game started".into()))
+        }
         (None, _) => None,
     }
 }
@@ -132,19 +142,19 @@ mod tests {
     #[test]
     fn only_the_games_own_exit_ends_a_running_pod() {
         assert_eq!(ending_in(State::Allocated, exit_of("game", "state", 0)), Some(Ending::Finished));
-        assert!(matches!(ending_in(State::Allocated, exit_of("game", "lastState", 3)), Some(Ending::Failed(_))));
+        assert!(matches!(ending_in(State::Allocated, exit_of("game", "lastState", 3)), Some(Ending::Failed(..))));
         assert_eq!(ending_in(State::Allocated, exit_of(keys::SIDECAR_CONTAINER, "state", 1)), None);
     }
 
     #[test]
     fn ending_before_ready_is_a_failure() {
-        assert!(matches!(ending_in(State::Scheduled, exit_of("game", "state", 0)), Some(Ending::Failed(_))));
+        assert!(matches!(ending_in(State::Scheduled, exit_of("game", "state", 0)), Some(Ending::Failed(..))));
     }
 
     #[test]
     fn a_terminating_pod_keeps_its_match_but_takes_no_new_one() {
         let pod = json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}});
         assert_eq!(ending_in(State::Allocated, pod.clone()), None);
-        assert!(matches!(ending_in(State::Ready, pod), Some(Ending::Failed(_))));
+        assert!(matches!(ending_in(State::Ready, pod), Some(Ending::Failed(..))));
     }
 }

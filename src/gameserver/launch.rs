@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Lifecycle, fail, namespace::SDK_ACCOUNT, needs_pod, pod};
 use crate::{
-    api::{GameServer, Meta, State},
+    api::{Cause, GameServer, Meta, State},
     engine::{Key, Pass, Phase, Reconciler},
 };
 
@@ -30,7 +30,7 @@ impl Reconciler<GameServer> for Launch {
         let mut pod = match pod::build(pass, &self.0.sidecar) {
             Ok(pod) => pod,
             Err(problem) => {
-                fail(pass, State::Error, &problem.to_string());
+                fail(pass, Cause::Refused, &problem.to_string());
                 return Ok(());
             }
         };
@@ -42,7 +42,7 @@ impl Reconciler<GameServer> for Launch {
         }
         let Err(error) = created else { return Ok(()) };
         if error.is_invalid() || error.is_forbidden() {
-            fail(pass, State::Error, &format!("the pod was refused: {error}"));
+            fail(pass, Cause::Refused, &format!("the pod was refused: {error}"));
             return Ok(());
         }
         if !error.is_already_exists() {
@@ -51,7 +51,7 @@ impl Reconciler<GameServer> for Launch {
         match self.0.pods.owned.read_live(&Key::of(&**pass)).await? {
             Some(pod) if pod.is_controlled_by(&**pass) => Ok(()),
             Some(pod) if !pod.is_terminating() && Key::of_controller::<GameServer>(&*pod).is_none() => {
-                fail(pass, State::Error, "an unrelated pod has this server's name; rename one of them");
+                fail(pass, Cause::Refused, "an unrelated pod has this server's name; rename one of them");
                 Ok(())
             }
             _ => bail!("waiting for an earlier pod of the same name to go"),

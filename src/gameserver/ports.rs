@@ -10,7 +10,7 @@ use super::{
     reapply::keep_ports,
 };
 use crate::{
-    api::{GameServer, Pod, State},
+    api::{Cause, GameServer, Pod, State},
     engine::{Key, Pass, Phase, Reconciler},
 };
 
@@ -34,7 +34,7 @@ impl Reconciler<GameServer> for AssignPorts {
             return self.take_from_pod(pass).await;
         }
         if let Err(problem) = self.0.ports.assign(pass.edit()) {
-            fail(pass, State::Error, &problem.to_string());
+            fail(pass, Cause::Refused, &problem.to_string());
         }
         Ok(())
     }

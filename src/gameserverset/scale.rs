@@ -81,7 +81,10 @@ pub async fn shut_down(
     doomed: &[Arc<GameServer>],
 ) -> anyhow::Result<usize> {
     let servers = &sets.lifecycle.servers;
-    let shut_down = |server| async move { servers.patch(&server, json!({"status": {"state": State::Shutdown}})).await };
+    let shut_down = |server: Arc<GameServer>| async move {
+        let metadata = json!({"annotations": {keys::FAILURE: server.failure()}});
+        servers.patch(&server, json!({"metadata": metadata, "status": {"state": State::Shutdown}})).await
+    };
     let outcomes: Vec<_> =
         stream::iter(doomed.to_vec()).map(shut_down).buffer_unordered(CONCURRENT_WRITES).collect().await;
     let removed = outcomes.iter().flatten().count();

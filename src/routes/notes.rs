@@ -10,7 +10,6 @@ use crate::{
     engine::Subject,
 };
 
-/// The lifecycle's reconcilers need nothing but the server itself.
 impl Subject for GameServer {
     type Findings = Findings;
     type Memory = Memory;
@@ -34,6 +33,8 @@ pub struct Memory {
     pub(super) waiting: Option<(Link, Timestamp)>,
     /// Counts our repairs of the mark itself.
     pub(super) mark_repairs: Damper,
+    /// The one thing that the lifecycle remembers.
+    pub has_recorded_failure: bool,
 }
 
 impl Memory {

@@ -59,7 +59,9 @@ impl Pods {
 /// Keeps only what is read of a pod that we made.
 fn trim(pod: &mut Pod) {
     (pod.spec.init_containers, pod.spec.containers) = Default::default();
-    pod.status.conditions.retain(|condition| &*condition.kind == "Ready" || &*condition.reason == "Unschedulable");
+    pod.status.conditions.retain(|condition| {
+        matches!(&*condition.kind, "Ready" | "DisruptionTarget") || &*condition.reason == "Unschedulable"
+    });
     if pod.annotation(keys::MANAGED_KEYS).is_none() {
         pod.metadata.annotations = None;
     }

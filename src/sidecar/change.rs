@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{attendance::Attendance, sockets::Listeners};
-use crate::api::{GameServer, Limit, List, Match, Meta, State, Timestamp, keys};
+use crate::api::{EARLY_SHUTDOWN, GameServer, Limit, List, Match, Meta, State, Timestamp, keys};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Change {
@@ -137,7 +137,7 @@ impl Transition {
             Self::Unhealthy => State::Unhealthy,
             // Its set would otherwise replace it at once, for ever.
             Self::Shutdown { .. } if server.state() < State::RequestReady && server.controller().is_some() => {
-                server.set_annotation(keys::SDK_PROBLEM, "the game called Shutdown before it called Ready");
+                server.set_annotation(keys::SDK_PROBLEM, EARLY_SHUTDOWN);
                 State::Unhealthy
             }
             Self::Shutdown { .. } => State::Shutdown,

@@ -57,6 +57,13 @@
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, create, patch, delete]
+  # The evidence of failures
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [stadion.dev]
+    resources: [gameserverfailures]
+    verbs: [get, list, watch, create, delete]
   # To know whether an adopted pod will come back
   - apiGroups: [apps]
     resources: [statefulsets]
@@ -124,6 +131,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - certificates.cert-manager.io
+      - gameserverfailures.stadion.dev
       - gateways.gateway.networking.k8s.io
       - httproutes.gateway.networking.k8s.io
       - middlewares.traefik.io
@@ -255,4 +263,17 @@ rules:
   - apiGroups: [agones.dev]
     resources: [gameservers]
     verbs: [get, list, watch, patch]
+---
+# A failure holds part of a log, so it is for the roles that can read logs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stadion-failures
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    {{- include "stadion.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [stadion.dev]
+    resources: [gameserverfailures]
+    verbs: [get, list, watch]
 {{- end }}

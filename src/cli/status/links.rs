@@ -2,9 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Report, facts::Facts, route_links, table};
+use super::{Report, facts::Facts, failures, route_links, table};
 use crate::{
-    api::{GameServer, Meta, OpsState, Pod, SidecarExit, State, keys},
+    api::{GameServer, GameServerFailure, Meta, OpsState, Pod, SidecarExit, State, keys},
     routes::{self, IS_STADION_RUNNING},
 };
 
@@ -38,6 +38,8 @@ pub struct Chain {
     url: Option<String>,
     links: Vec<Link>,
     first_broken: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<GameServerFailure>,
     #[serde(skip)]
     probe_path: String,
 }
@@ -51,6 +53,7 @@ impl Chain {
             url: server.annotation(keys::URL).map(Into::into),
             links: Vec::new(),
             first_broken: None,
+            failure: None,
             probe_path: facts.route.reading.route.as_ref().map(|route| route.probe_path.clone()).unwrap_or_default(),
         };
         // A server in Error has no pod for the reason that its state gives.
@@ -105,7 +108,8 @@ impl Report for Chain {
                 .as_ref()
                 .map_or("Nothing is broken.".into(), |url| format!("Nothing is broken. Players connect at {url}")),
         };
-        format!("{}\n{verdict}\n", table(rows))
+        let evidence = self.failure.as_ref().map(|record| format!("\n{}", failures::in_full(record)));
+        format!("{}{}\n{verdict}\n", table(rows), evidence.unwrap_or_default())
     }
 
     fn is_well(&self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::{Report, footing::Grounds, table};
+use super::{Report, failures, footing::Grounds, table};
 use crate::{
     api::{Fleet, GameServer, Hindrance, Meta, State, keys},
     engine::Sender,
@@ -20,6 +20,9 @@ const NO_FLEET: &str = "<none>";
 pub struct Overview {
     fleets: Vec<Row>,
     problems: Vec<Trouble>,
+    /// Only for one Fleet.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    failures: Vec<failures::Group>,
     #[serde(skip)]
     shows_namespaces: bool,
 }
@@ -85,11 +88,15 @@ impl Overview {
         });
         servers.await?;
         let fleets = rows.into_iter().map(|((namespace, name), row)| Row { namespace, name, ..row }).collect();
-        Ok(Self { fleets, problems, shows_namespaces: namespace.is_empty() })
+        let failures = match fleet {
+            Some(name) => failures::by_cause(&failures::read(sender, namespace, keys::FLEET, name).await?),
+            None => Vec::new(),
+        };
+        Ok(Self { fleets, problems, failures, shows_namespaces: namespace.is_empty() })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.fleets.is_empty() && self.problems.is_empty()
+        self.fleets.is_empty() && self.problems.is_empty() && self.failures.is_empty()
     }
 }
 
@@ -147,6 +154,9 @@ impl Report for Overview {
                 text += &format!("and {} more; -o json lists them all\n", self.problems.len() - PROBLEMS_SHOWN);
             }
             text += "\n`stadion status NAME` follows one server link by link.\n";
+        }
+        if !self.failures.is_empty() {
+            text += &failures::in_brief(&self.failures);
         }
         text
     }
