@@ -4,12 +4,14 @@ mod allocation;
 mod files;
 mod fleets;
 mod floor;
+mod matches;
 mod measure;
 mod players;
 mod pods;
 mod router;
 mod sockets;
 mod tenants;
+mod waiters;
 
 use std::{env, process::Command};
 
@@ -48,6 +50,15 @@ enum Scenario {
     Doors,
     /// Scale up and allocate, alone and then beside a tenant at its worst.
     Tenants,
+    /// Send allocations that wait to Fleets that have no server.
+    Waiters {
+        #[command(flatten)]
+        load: fleets::Load,
+        #[arg(long, default_value_t = 100)]
+        fleets: usize,
+    },
+    /// Start real pods one at a time, with and without a waiting allocation, and have a sidecar count many sockets.
+    Matches,
     /// Start real pods behind Traefik, and call the SDK in one.
     Pods {
         #[arg(long, default_value_t = 40)]
@@ -63,8 +74,20 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 10] =
-    ["players --router", "players", "sockets", "floor", "fleets", "doors", "tenants", "pods --floor", "pods", "files"];
+const STANDARD: [&str; 12] = [
+    "players --router",
+    "players",
+    "sockets",
+    "floor",
+    "fleets",
+    "doors",
+    "tenants",
+    "waiters",
+    "matches",
+    "pods --floor",
+    "pods",
+    "files",
+];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
@@ -78,7 +101,8 @@ async fn main() -> Result<()> {
         }
         return Ok(());
     };
-    let no_proxy = !matches!(scenario, Scenario::Players { .. } | Scenario::Pods { floor: false, .. });
+    let no_proxy =
+        !matches!(scenario, Scenario::Players { .. } | Scenario::Matches | Scenario::Pods { floor: false, .. });
     let cluster = async |simulated_nodes| {
         Cluster::enter(&Settings { stock_limits: true, release: true, no_proxy, simulated_nodes, bare: false }).await
     };
@@ -88,6 +112,8 @@ async fn main() -> Result<()> {
         Scenario::Floor(load) => floor::run(&cluster(load.nodes()?).await?, &load).await,
         Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
         Scenario::Doors => allocation::run(&cluster((allocation::SERVERS / 100).try_into()?).await?).await,
+        Scenario::Waiters { load, fleets } => waiters::run(&cluster(load.nodes()?).await?, load.servers, fleets).await,
+        Scenario::Matches => matches::run(&cluster(0).await?).await,
         Scenario::Tenants => tenants::run(&cluster(8).await?).await,
         Scenario::Pods { servers, floor: true } => floor::start_idle_pods(&cluster(0).await?, servers).await,
         Scenario::Pods { servers, floor: false } => pods::run(&cluster(0).await?, servers).await,

@@ -28,6 +28,7 @@ const SIZES: &[(&str, &[u64])] = &[
     ("counters-and-lists", &[2]),
     ("development-server", &[1]),
     ("fleet", &[3]),
+    ("from-zero", &[0]),
     ("gameserver", &[1]),
     ("gameserverset", &[3]),
     ("path-mode", &[1]),

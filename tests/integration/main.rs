@@ -14,6 +14,7 @@ mod companion;
 mod docs;
 mod evidence;
 mod examples;
+mod failures;
 mod faults;
 mod fleets;
 mod healing;
@@ -21,6 +22,7 @@ mod hosts;
 mod install;
 mod isolation;
 mod lifecycle;
+mod limits;
 mod manifests;
 mod matches;
 mod metrics;
@@ -47,6 +49,8 @@ fn main() -> std::process::ExitCode {
         companion::tests(),
         evidence::tests(),
         examples::tests(),
+        limits::tests(),
+        failures::tests(),
         faults::tests(),
         fleets::tests(),
         healing::tests(),

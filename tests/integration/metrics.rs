@@ -20,7 +20,7 @@ fn promtool(arguments: &[&str]) -> Result<Command> {
     Ok(promtool)
 }
 
-async fn scrape(controller: &Controller) -> Result<String> {
+pub async fn scrape(controller: &Controller) -> Result<String> {
     Ok(http(Method::GET, controller.metrics, "/metrics", "").await?.body)
 }
 

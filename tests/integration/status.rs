@@ -12,7 +12,7 @@ tests! {
 }
 
 /// Whether it exited with 0, and all that it printed.
-async fn status(t: &World, arguments: &[&str]) -> Result<(bool, String)> {
+pub async fn status(t: &World, arguments: &[&str]) -> Result<(bool, String)> {
     let mut command = t.stadion();
     command.args(["status", "-n", &t.namespace]).args(arguments);
     let output = tokio::task::spawn_blocking(move || command.output()).await??;

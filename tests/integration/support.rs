@@ -27,7 +27,7 @@ pub mod prelude {
     pub use super::{
         api_proxy::{ApiProxy, ApiRequest, Fault},
         network::{Puppet, Reply, http, https},
-        servers::{Object, Server, merged},
+        servers::{Object, Server, from_zero, merged},
         webhook::Webhook,
         world::World,
     };

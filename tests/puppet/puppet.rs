@@ -3,7 +3,7 @@
 //! | Port | Serves |
 //! |---|---|
 //! | `$PORT` | the game |
-//! | `$PORT` + 1 | `POST /stop-pinging`, `POST /exit/{code}` |
+//! | `$PORT` + 1 | `POST /stop-pinging`, `POST /exit/{code}`, `POST /say/{text}`, `POST /exhaust-memory` |
 //! | `$PORT` + 2, + 3 | the sidecar's REST and gRPC ports, which listen only on the pod's loopback |
 
 #[path = "../../examples/game/arena.rs"]
@@ -11,7 +11,7 @@ mod arena;
 #[path = "../../examples/game/sdk.rs"]
 mod sdk;
 
-use std::{env, net::Ipv4Addr, process::exit, time::Duration};
+use std::{env, net::Ipv4Addr, process::exit, thread, time::Duration};
 
 use anyhow::Result;
 use axum::{Router, extract::Path, routing::post};
@@ -94,6 +94,8 @@ async fn main() -> Result<()> {
     let listen = |offset| TcpListener::bind((Ipv4Addr::UNSPECIFIED, port + offset));
     let controls = Router::new()
         .route("/stop-pinging", post(async move || pings.iter().for_each(|pings| pings.abort())))
+        .route("/say/{text}", post(async |Path(text): Path<String>| println!("{text}")))
+        .route("/exhaust-memory", post(async || drop(thread::spawn(|| std::hint::black_box(vec![1_u8; 1 << 30])))))
         .route("/exit/{code}", post(exit_after_replying));
     tokio::spawn(axum::serve(listen(1).await?, controls).into_future());
     for (offset, variable) in [(2, "AGONES_SDK_HTTP_PORT"), (3, "AGONES_SDK_GRPC_PORT")] {

@@ -28,6 +28,7 @@ mod process;
 pub mod project;
 mod router;
 mod sandbox;
+pub mod sidecars;
 pub mod simulated;
 pub mod tls;
 pub mod tools;

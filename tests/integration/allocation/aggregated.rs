@@ -16,7 +16,7 @@ tests! {
     a_rolling_restart_fails_no_allocation_and_drops_no_player [containers, alone],
 }
 
-fn allocation(spec: Value) -> Value {
+pub fn allocation(spec: Value) -> Value {
     json!({"apiVersion": "allocation.agones.dev/v1", "kind": "GameServerAllocation", "spec": spec})
 }
 

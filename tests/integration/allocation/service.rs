@@ -14,7 +14,7 @@ tests! {
     only_trusted_clients_are_served_and_certificates_reload [own_controller],
 }
 
-async fn over_grpc(replica: &Replica, t: &World, request: Value) -> Result<Result<Value, tonic::Status>> {
+pub async fn over_grpc(replica: &Replica, t: &World, request: Value) -> Result<Result<Value, tonic::Status>> {
     let request: AllocationRequest = serde_json::from_value(merged(json!({"namespace": t.namespace}), request))?;
     let mut client = AllocationServiceClient::connect(format!("http://{}", replica.address)).await?;
     Ok(client.allocate(request).await.map(|reply| json!(reply.into_inner())))

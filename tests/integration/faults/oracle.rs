@@ -1,6 +1,6 @@
 //! What must hold once the faults have ended.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Instant};
 
 use super::storm::{DOMAIN, FLEET, PORTS, Storm};
 use crate::support::prelude::*;
@@ -47,10 +47,14 @@ impl Storm<'_> {
         .await
     }
 
-    async fn check_matches(&self) -> Result<()> {
+    /// A match may end only at the run's own hand, or once its limit has passed.
+    pub async fn check_matches(&self) -> Result<()> {
         for name in self.granted.iter().filter(|name| !self.ended.contains(*name)) {
             let server = self.t.find("GameServer", name).await?.unwrap_or_default();
-            ensure!(server.state() == "Allocated" && !server.is_deleting(), "the match on {name} was lost: {server}");
+            let is_due = self.limited.get(name).is_some_and(|end| Instant::now() >= *end);
+            let is_by_limit = server.is_null() || server.annotation("agones.dev/sdk-stadion-ended-by").is_some();
+            let goes_on = server.state() == "Allocated" && !server.is_deleting();
+            ensure!(goes_on || (is_due && is_by_limit), "the match on {name} was lost: {server}");
         }
         Ok(())
     }
@@ -66,7 +70,8 @@ impl Storm<'_> {
         let servers = t.list("GameServer").await?;
         for server in &servers {
             let is_current = server.is_ready() && server.label("version") == Some(&version);
-            let is_in_use = server.state() == "Allocated" && !server.is_deleting();
+            let must_end = server.annotation("agones.dev/sdk-stadion-limits").is_some();
+            let is_in_use = server.state() == "Allocated" && !server.is_deleting() && !must_end;
             ensure!((is_current || is_in_use) && server.is_routed(), "a server is not in service: {server}");
         }
         let allocated = servers.iter().filter(|server| server.state() == "Allocated").count();

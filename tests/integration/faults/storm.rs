@@ -1,12 +1,12 @@
 //! One run: a routed Fleet on its own node, a bad neighbour, one or two controllers, and the steps that disturb them.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use fastrand::Rng;
@@ -30,6 +30,8 @@ pub enum Step {
     Scale,
     RollOut,
     Allocate,
+    /// It may wait, and gives its match a `max-duration`.
+    AllocateBriefly,
     EndMatch,
     EditRoute,
     /// An outsider deletes one object of this kind.
@@ -44,7 +46,7 @@ pub enum Step {
     ExpireWatches,
 }
 
-const STEPS: [Step; 19] = {
+const STEPS: [Step; 20] = {
     use Step::*;
     [
         Scale,
@@ -53,6 +55,7 @@ const STEPS: [Step; 19] = {
         RollOut,
         Allocate,
         Allocate,
+        AllocateBriefly,
         EndMatch,
         EditRoute,
         Delete("Pod"),
@@ -78,6 +81,8 @@ pub struct Storm<'a> {
     pub granted: Vec<String>,
     /// Servers that the run has itself ended.
     pub ended: BTreeSet<String>,
+    /// For each match with a limit, the earliest that it may end.
+    pub limited: BTreeMap<String, Instant>,
     pub history: Vec<String>,
     pub node: String,
     garbled: Vec<String>,
@@ -113,8 +118,21 @@ impl<'a> Storm<'a> {
         t.create(&merged(fleet, json!({"metadata": metadata, "spec": {"strategy": {"type": strategy}}}))).await?;
         t.wait_for_servers(replicas, |server| server.is_ready() && server.is_routed()).await?;
         let granted = vec![controllers[0].0.allocate(json!({})).await?.context("no server was allocated")?];
-        let (ended, history, garbled) = Default::default();
-        Ok(Self { t, controllers, replicas, version: 0, granted, ended, history, node, garbled, _neighbour, rng })
+        let (ended, limited, history, garbled) = Default::default();
+        Ok(Self {
+            t,
+            controllers,
+            replicas,
+            version: 0,
+            granted,
+            ended,
+            limited,
+            history,
+            node,
+            garbled,
+            _neighbour,
+            rng,
+        })
     }
 
     /// Takes random steps while requests fail.
@@ -129,6 +147,7 @@ impl<'a> Storm<'a> {
             // The pause is part of the input: it decides how much is under way at the next step.
             sleep(Duration::from_millis(self.rng.u64(..600))).await;
             self.restart_the_dead().await?;
+            self.check_matches().await?;
         }
         Ok(())
     }
@@ -162,7 +181,15 @@ impl<'a> Storm<'a> {
                 let template = json!({"metadata": {"labels": {"version": self.version.to_string()}}});
                 t.patch("Fleet", FLEET, json!({"spec": {"template": template}})).await?;
             }
-            Step::Allocate => self.allocate_twice_at_once().await?,
+            Step::Allocate => _ = self.allocate_twice_at_once(json!({})).await?,
+            Step::AllocateBriefly => {
+                let seconds = rng.u64(1..8);
+                let end = Instant::now() + Duration::from_secs(seconds);
+                let annotations =
+                    json!({"stadion.dev/wait": "1500ms", "stadion.dev/max-duration": format!("{seconds}s")});
+                let granted = self.allocate_twice_at_once(json!({"metadata": {"annotations": annotations}})).await?;
+                self.limited.extend(granted.into_iter().map(|name| (name, end)));
+            }
             Step::EndMatch => {
                 target = rng.choice(&self.granted).cloned();
                 if let Some(name) = &target {
@@ -231,14 +258,15 @@ impl<'a> Storm<'a> {
     }
 
     /// A caller may be refused, or give up. Only an answer with a server is a promise.
-    async fn allocate_twice_at_once(&mut self) -> Result<()> {
-        let callers = self.controllers.iter().cycle().take(2);
-        let replies = join_all(callers.map(|(replica, _)| timeout(Duration::from_secs(2), replica.ask(json!({})))));
+    async fn allocate_twice_at_once(&mut self, request: Value) -> Result<Vec<String>> {
+        let (callers, before) = (self.controllers.iter().cycle().take(2), self.granted.len());
+        let replies =
+            join_all(callers.map(|(replica, _)| timeout(Duration::from_secs(2), replica.ask(request.clone()))));
         for reply in replies.await.into_iter().flatten().flatten().filter_map(|reply| reply.json().ok()) {
             ensure!(reply.is_routed(), "a server without the mark was allocated: {reply}");
             self.granted.push(reply.text("/gameServerName").into());
         }
-        Ok(())
+        Ok(self.granted[before..].into())
     }
 
     async fn restart_the_dead(&mut self) -> Result<()> {

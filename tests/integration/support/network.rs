@@ -143,7 +143,7 @@ impl Puppet {
         self.control(&format!("/exit/{code}")).await
     }
 
-    async fn control(&self, path: &str) -> Result<()> {
+    pub async fn control(&self, path: &str) -> Result<()> {
         http(Method::POST, SocketAddr::new(self.ip, self.port + 1), path, "").await?.json().map(drop)
     }
 }

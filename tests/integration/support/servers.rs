@@ -129,6 +129,15 @@ impl Server {
     }
 }
 
+/// A FleetAutoscaler for the Fleet `name`, which keeps no server that nobody waits for.
+pub fn from_zero(name: &str, most: usize) -> Value {
+    let policy = json!({"type": "Buffer", "buffer": {"bufferSize": 0, "maxReplicas": most}});
+    json!({
+        "apiVersion": "autoscaling.agones.dev/v1", "kind": "FleetAutoscaler", "metadata": {"name": name},
+        "spec": {"fleetName": name, "policy": policy},
+    })
+}
+
 /// Shorthands for reading an object. Missing text reads as empty.
 pub trait Object {
     /// The text at a JSON pointer, such as `/status/podIP`.
