@@ -66,6 +66,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - certificates.cert-manager.io
+      - gameserverfailures.stadion.dev
       - gateways.gateway.networking.k8s.io
       - httproutes.gateway.networking.k8s.io
       - middlewares.traefik.io

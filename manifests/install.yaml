@@ -1072,6 +1072,83 @@ spec:
         statusReplicasPath: .status.replicas
       status: {}
 ---
+# Source: stadion/crds/gameserverfailures.yaml
+# Generated from the Rust types by `UPDATE_MANIFESTS=1 cargo test manifests`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gameserverfailures.stadion.dev
+spec:
+  group: stadion.dev
+  names:
+    kind: GameServerFailure
+    plural: gameserverfailures
+    shortNames:
+    - gsf
+    singular: gameserverfailure
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.agones\.dev/gameserver
+      name: Server
+      type: string
+    - jsonPath: .cause
+      name: Cause
+      type: string
+    - jsonPath: .exitCode
+      name: Exit
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          What was known of a GameServer when it failed. Its labels name the server and
+          its Fleet.
+        properties:
+          cause:
+            default: Other
+            enum:
+            - Other
+            - Crashed
+            - OutOfMemory
+            - MissedPings
+            - EndedBeforeReady
+            - Evicted
+            - PodDeleted
+            - NodeLost
+            - Refused
+            - ""
+            type: string
+          exitCode:
+            description: Set if the game's process had ended.
+            format: int32
+            type: integer
+          log:
+            description: The last lines that the game wrote.
+            type: string
+          logProblem:
+            description: Why the log could not be read.
+            type: string
+          message:
+            default: ""
+            type: string
+          nodeName:
+            type: string
+          sessionId:
+            type: string
+          signal:
+            description: The signal that the exit code stands for, if it does.
+            format: int32
+            type: integer
+          wasInMatch:
+            type: boolean
+        type: object
+    served: true
+    storage: true
+---
 # Source: stadion/crds/gameservers.yaml
 # Generated from the Rust types by `UPDATE_MANIFESTS=1 cargo test manifests`.
 apiVersion: apiextensions.k8s.io/v1
@@ -1110,6 +1187,10 @@ spec:
       type: string
     - jsonPath: .metadata.labels.stadion\.dev/routable
       name: Routable
+      priority: 1
+      type: string
+    - jsonPath: .metadata.annotations.stadion\.dev/connections
+      name: Connections
       priority: 1
       type: string
     - jsonPath: .metadata.labels.stadion\.dev/ops-state
@@ -1958,6 +2039,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - certificates.cert-manager.io
+      - gameserverfailures.stadion.dev
       - gateways.gateway.networking.k8s.io
       - httproutes.gateway.networking.k8s.io
       - middlewares.traefik.io
@@ -2035,6 +2117,13 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, create, patch, delete]
+  # The evidence of failures
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [stadion.dev]
+    resources: [gameserverfailures]
+    verbs: [get, list, watch, create, delete]
   # To know whether an adopted pod will come back
   - apiGroups: [apps]
     resources: [statefulsets]
@@ -2070,6 +2159,20 @@ rules:
   - apiGroups: [agones.dev]
     resources: [gameservers]
     verbs: [get, list, watch, patch]
+---
+# Source: stadion/templates/rbac.yaml
+# A failure holds part of a log, so it is for the roles that can read logs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stadion-failures
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+    app.kubernetes.io/name: stadion
+rules:
+  - apiGroups: [stadion.dev]
+    resources: [gameserverfailures]
+    verbs: [get, list, watch]
 ---
 # Source: stadion/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2462,7 +2565,8 @@ spec:
         !variables.isAnEdit || ['labels', 'annotations'].all(field,
           variables.now.metadata[?field] == variables.was.metadata[?field] ||
           [variables.now, variables.was].all(side, side.metadata[?field].orValue({}).all(key,
-            key.startsWith('agones.dev/sdk-') || (field == 'annotations' && key == 'agones.dev/last-allocated') ||
+            key.startsWith('agones.dev/sdk-') ||
+            (field == 'annotations' && key in ['agones.dev/last-allocated', 'stadion.dev/connections']) ||
             variables.now.metadata[?field][?key] == variables.was.metadata[?field][?key])))
     - message: a game pod's token may change only the status's state, reservedUntil, counters, lists and players
       reason: Forbidden

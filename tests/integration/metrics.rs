@@ -59,6 +59,13 @@ async fn series_follow_a_fleet_and_go_with_it(t: &World) -> Result<()> {
         http(Method::POST, ([127, 0, 0, 1], port).into(), "/gameserverallocation", &request.to_string()).await?;
     }
 
+    let counted =
+        t.select("GameServer", "agones.dev/fleet=arena").await?.into_iter().find(|one| one.state() == "Allocated");
+    t.annotate(counted.context("none is Allocated")?.name(), json!({"stadion.dev/connections": "7"})).await?;
+    t.apply(&Server::simulated().annotation("stadion.dev/max-duration", "1s").named("brief")).await?;
+    t.wait_for_state("brief", "Ready").await?;
+    t.set_state("brief", "Allocated").await?;
+
     let arena = "fleet_name=\"arena\"";
     let expected: [(&str, &[&str], f64); _] = [
         ("stadion_leader", &[], 1.0),
@@ -77,6 +84,9 @@ async fn series_follow_a_fleet_and_go_with_it(t: &World) -> Result<()> {
         ),
         ("stadion_time_to_routable_seconds_count", &[arena], 3.0),
         ("stadion_routes", &[arena, "problem=\"none\""], 3.0),
+        ("stadion_waiting_allocations", &[arena], 0.0),
+        ("stadion_connections", &[arena], 7.0),
+        ("stadion_limits_reached_total", &["limit=\"max-duration\""], 1.0),
         ("stadion_routes", &["problem=\"annotation\""], 1.0),
     ];
     let page = eventually("the series", async || {

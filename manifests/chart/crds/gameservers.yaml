@@ -37,6 +37,10 @@ spec:
       name: Routable
       priority: 1
       type: string
+    - jsonPath: .metadata.annotations.stadion\.dev/connections
+      name: Connections
+      priority: 1
+      type: string
     - jsonPath: .metadata.labels.stadion\.dev/ops-state
       name: Ops-State
       priority: 1
