@@ -101,6 +101,8 @@ mod tests {
             backlog.replace(replica, Some(Report { as_of: now().as_millisecond(), fleets }));
         }
         assert_eq!([&fleet, &Key::new("games", "other")].map(|fleet| backlog.awaited(fleet, &[])), [3, 0]);
+        let has_earlier = |arrival| backlog.has_earlier(&fleet, "a", arrival);
+        assert_eq!([Timestamp::UNIX_EPOCH, now()].map(has_earlier), [false, true]);
         advance(Duration::from_secs(1)).await;
         let mut taken = server("a");
         taken.enter(State::Allocated);

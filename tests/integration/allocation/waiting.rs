@@ -17,7 +17,7 @@ use crate::{
 tests! {
     a_player_gets_into_a_fleet_that_had_no_server [containers],
     five_waiters_start_five_servers_and_a_quiet_fleet_goes_back_to_none [own_controller],
-    waiters_on_two_replicas_are_served_in_order_and_one_that_left_takes_nothing [own_controller],
+    waiters_are_served_in_order_and_one_that_left_takes_nothing [own_controller],
     waiters_that_share_a_server_or_a_session_start_no_more_than_they_need [own_controller],
     waiters_are_bounded_and_leave_room_for_others [own_controller, alone],
     demand_goes_with_a_replica_that_is_killed_or_stopped [own_controller],
@@ -97,7 +97,7 @@ async fn five_waiters_start_five_servers_and_a_quiet_fleet_goes_back_to_none(t: 
     t.wait_for("Fleet", "docks", |fleet| fleet["spec"]["replicas"] == 0).await.map(drop)
 }
 
-async fn waiters_on_two_replicas_are_served_in_order_and_one_that_left_takes_nothing(t: &World) -> Result<()> {
+async fn waiters_are_served_in_order_and_one_that_left_takes_nothing(t: &World) -> Result<()> {
     let (leader, standby) = (Replica::plain(t).await?, Replica::plain(t).await?);
     slow_fleet(t, 9).await?;
     let mut waiters = Vec::new();
@@ -105,11 +105,11 @@ async fn waiters_on_two_replicas_are_served_in_order_and_one_that_left_takes_not
         waiters.push(replica.allocate(waiting("3m")).boxed_local());
         until_waiting(&leader, waiters.len(), try_join_all(&mut waiters)).await?;
     }
+    let servers = t.wait_for_servers(4, |server| server.state() == "Scheduled").await?;
     drop(waiters.remove(0));
     until_waiting(&leader, 3, try_join_all(&mut waiters)).await?;
 
-    let servers = t.wait_for_servers(4, |server| server.state() == "Scheduled").await?;
-    // Between replicas the order rests on a head start, so the last of the four is served alone.
+    // Between replicas the order rests on a head start, which a slow machine could use up.
     let last = waiters.pop().context("none")?;
     leader.proxy.hold_events(&["gameservers"]);
     for (waiter, server) in waiters.into_iter().zip(&servers) {
