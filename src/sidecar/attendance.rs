@@ -14,7 +14,7 @@ use crate::api::{GameServer, Gauge, Limit, Match, Meta, State, Timestamp, keys, 
 
 const INTERVAL: Duration = Duration::from_secs(1);
 /// A large table is looked at less often, so that looking takes this fraction of a core at most.
-const REST_FOR_EACH_LOOK: u32 = 200;
+const REST_FOR_EACH_LOOK: u32 = 500;
 /// Between two writes; and between two that only change the count by less than a quarter.
 const PACE: (Duration, Duration) = (Duration::from_secs(15), Duration::from_secs(60));
 /// Players on short requests get this long to be seen by a sidecar that was restarted.
