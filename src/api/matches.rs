@@ -37,11 +37,20 @@ impl GameServer {
 
     pub(super) fn begin_match(&mut self) {
         self.end_match();
-        self.name_match();
+        self.set_new_id();
     }
 
-    /// Gives the match an id, which says when it began.
+    /// Gives an id to a match that has none. It keeps its sessions.
     pub fn name_match(&mut self) {
+        let sessions = Vec::from_iter(self.sessions()).join(" ");
+        self.set_new_id();
+        if !sessions.is_empty() {
+            self.set_annotation(keys::SESSIONS, &*format!("{BOUND_TO}{} {sessions}", self.match_id()));
+        }
+    }
+
+    /// An id says when its match began.
+    fn set_new_id(&mut self) {
         self.set_annotation(keys::MATCH, &*format!("{:x}-{:08x}", now().as_millisecond(), fastrand::u32(..)));
     }
 
@@ -102,6 +111,9 @@ mod tests {
         let annotations = json!({keys::SESSIONS: "first"});
         let mut server =
             server_with("a", json!({"metadata": {"annotations": annotations}, "status": {"state": "Allocated"}}));
+        let mut named = server.clone();
+        named.name_match();
+        assert!(named.match_began().is_some() && named.sessions().eq(["first"]));
         for expected in [&["second", "first"][..], &["second"]] {
             server.add_session("second");
             server.enter(State::Allocated);

@@ -62,7 +62,7 @@ async fn a_buffer_grows_on_the_allocation_and_shrinks_on_the_interval(t: &World)
     wait_for_replicas(t, "arena", 3).await?;
     let maintain = json!({"metadata": {"labels": {"stadion.dev/ops-state": "Maintaining"}}});
     t.patch("GameServer", servers[1].name(), maintain).await?;
-    wait_for_replicas(t, "arena", 4).await?;
+    t.wait_for_servers(4, |_| true).await?;
 
     t.set_state(servers[0].name(), "Ready").await?;
     proxy.settled().await?;

@@ -124,7 +124,8 @@ mod single {
         sidecar.post("/shutdown").await?;
         pod.wait_for_state(NAME, "Shutdown").await?;
         storm.take(Step::RollOut).await?;
-        storm.judge().await
+        let Err(error) = storm.judge().await else { return Ok(()) };
+        bail!("{error:#}, after {:?}{}", storm.history, fleet.describe(None).await)
     }
 
     async fn the_api_server_restarts_during_a_rollout(t: &World) -> Result<()> {

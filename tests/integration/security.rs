@@ -152,7 +152,7 @@ async fn a_game_runs_in_a_restricted_namespace_and_its_sidecar_logs_no_secret(t:
 async fn a_confined_controller_works_with_rights_in_its_namespace_alone(t: &World) -> Result<()> {
     let rendered = render(&["--namespace", &t.namespace, &format!("--set=namespaces={{{}}}", t.namespace)])?;
     let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;
-    for object in objects.iter().filter(|object| object.name() != "stadion-sdk") {
+    for object in objects.iter().filter(|object| !["stadion-sdk", "stadion-failures"].contains(&object.name())) {
         // The installed ones have the same names.
         let rename = json!({"metadata": {"name": t.namespace}});
         match object.text("/kind") {

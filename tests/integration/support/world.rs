@@ -255,7 +255,7 @@ impl World {
     }
 
     /// What someone needs to see when the test has failed.
-    pub(super) async fn describe(&self, shared_log: Option<String>) -> String {
+    pub async fn describe(&self, shared_log: Option<String>) -> String {
         let mut sections = Vec::new();
         for what in
             ["gameservers", "pods --output=wide", "services,ingresses", "events --sort-by=.metadata.creationTimestamp"]
