@@ -26,9 +26,9 @@ fn version_of(object: &impl Meta) -> Version {
 struct Entry<K> {
     version: Version,
     object: Arc<K>,
-    /// We know that it is gone. The entry stays until the watch agrees, to hold off the events still on their way.
-    deleted: bool,
-    /// How many lists had begun when we last learnt of it.
+    /// The era in which we learnt that it is gone. The entry stays until the watch agrees, to hold off late events.
+    deleted: Option<u64>,
+    /// How many lists had begun when we got this copy.
     era: u64,
 }
 
@@ -53,7 +53,7 @@ pub struct Cache<K> {
 
 impl<K> Entry<K> {
     fn visible(&self) -> Option<Arc<K>> {
-        (!self.deleted).then(|| self.object.clone())
+        self.deleted.is_none().then(|| self.object.clone())
     }
 }
 
@@ -65,7 +65,7 @@ impl<K: Meta> State<K> {
     fn put(&mut self, key: &Key, object: Arc<K>) {
         let (version, known) = (version_of(&*object), self.entries.get(key));
         if known.is_none_or(|known| known.version < version) {
-            let deleted = known.is_some_and(|known| known.deleted && known.object.uid() == object.uid());
+            let deleted = known.filter(|known| known.object.uid() == object.uid()).and_then(|known| known.deleted);
             self.entries.insert(key.clone(), Entry { version, object, deleted, era: self.era });
         }
     }
@@ -134,8 +134,10 @@ impl<K: Meta> Cache<K> {
     pub fn listed(&self, listing: &mut Listing, object: Arc<K>) {
         let key = Key::of(&*object);
         self.change(&key, |state| {
-            let is_void =
-                |known: &Entry<K>| known.era < listing.era && (known.deleted || known.version > version_of(&*object));
+            let is_void = |known: &Entry<K>| {
+                known.deleted.is_some_and(|era| era < listing.era)
+                    || (known.era < listing.era && known.version > version_of(&*object))
+            };
             if state.entries.get(&key).is_some_and(is_void) {
                 state.entries.remove(&key);
             }
@@ -180,7 +182,7 @@ impl<K: Meta> Cache<K> {
         let key = Key::of(object);
         self.change(&key, |state| {
             if let Some(entry) = state.entries.get_mut(&key).filter(|entry| entry.object.uid() == object.uid()) {
-                (entry.deleted, entry.era) = (true, state.era);
+                entry.deleted = Some(state.era);
             }
         });
     }
@@ -247,6 +249,17 @@ mod tests {
         cache.end_list(listing, "", 10);
         assert_eq!(*removed.lock(), [pod("vanished", "1", 2)]);
         assert_eq!(shown(&cache, "made"), Some(11));
+    }
+
+    #[test]
+    fn an_object_that_a_restore_took_does_not_hide_a_later_one_of_its_name() {
+        let cache = listed_at(50);
+        cache.watched(pod("a", "1", 95));
+        let listing = cache.begin_list();
+        cache.replied_gone(&pod("a", "1", 95));
+        cache.end_list(listing, "", 10);
+        cache.watched(pod("a", "2", 11));
+        assert_eq!(shown(&cache, "a"), Some(11));
     }
 
     #[test]
