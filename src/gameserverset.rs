@@ -23,7 +23,7 @@ pub use plan::{Plan, plan};
 pub use status::summarize;
 
 use crate::{
-    api::{GameServer, GameServerSet, Meta, Summary, keys},
+    api::{GameServer, GameServerSet, Meta, Summary, keys, parse_duration},
     engine::{Cluster, Controller, Index, Key, Lane, Queue, Reconciler, RemoveOrphan, Store, Subject, Watch},
     gameserver::Lifecycle,
 };
@@ -37,9 +37,8 @@ pub struct Options {
     pub stuck_after: Duration,
 }
 
-fn parse_patience(text: &str) -> Result<Duration, &'static str> {
-    let allowed = Duration::from_secs(1)..=Duration::from_secs(86_400);
-    humantime::parse_duration(text).ok().filter(|time| allowed.contains(time)).ok_or("expected 1s to 24h, such as 2m")
+fn parse_patience(text: &str) -> Result<Duration, String> {
+    parse_duration(text, Duration::from_secs(1)..=Duration::from_secs(86_400))
 }
 
 impl Subject for GameServerSet {

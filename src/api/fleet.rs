@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Amount, GROUP, GameServerSetSpec, GameServerTemplate, Meta, MetaPatch, Priority, Problems, Scheduling, Summary,
-    is_default, keys, limits, null_as_default, resource, text_enum, validation::check_name,
+    is_default, keys, limits, null_as_default, parse_duration, resource, text_enum, validation::check_name,
 };
 
 const DEFAULT_PERCENT: i32 = 25;
@@ -138,10 +138,9 @@ impl Fleet {
     }
 
     /// How long a new template must stay available before old servers are given up.
-    pub fn min_ready(&self) -> Result<Duration, &'static str> {
+    pub fn min_ready(&self) -> Result<Duration, String> {
         let text = self.annotation(keys::MIN_READY).map(str::trim).filter(|text| !text.is_empty());
-        let time = text.map_or(Some(DEFAULT_MIN_READY), |text| humantime::parse_duration(text).ok());
-        time.filter(|time| time.as_secs() <= 86_400).ok_or("must be a duration from 0s to 24h, such as 30s")
+        text.map_or(Ok(DEFAULT_MIN_READY), |text| parse_duration(text, Duration::ZERO..=Duration::from_secs(86_400)))
     }
 }
 
