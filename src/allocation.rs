@@ -3,8 +3,8 @@
 //! ```text
 //! aggregated ---.                         .- candidates: which server
 //! service ------+-> Request -> Allocator -+- writer: one conditional write for all who chose it
-//! thundernetes -'                         +- sessions: one server for each session id
-//!                                         '- waitlist, demand: who waits, and for which Fleet
+//! thundernetes -+                         +- sessions: one server for each session id
+//! rooms --------'                         '- waitlist, demand: who waits, and for which Fleet
 //! ```
 
 mod actions;
@@ -15,9 +15,11 @@ mod builds;
 mod candidates;
 mod cleanup;
 mod demand;
+mod invitation;
 pub mod proto;
 mod recheck;
 mod request;
+pub mod rooms;
 mod selector;
 pub mod service;
 mod sessions;
@@ -43,6 +45,9 @@ pub struct Options {
     /// Where the allocator service is served: gRPC, REST and Thundernetes' API [default: nowhere]
     #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
     pub allocator_addrs: Option<Address>,
+    /// Where the router asks for open rooms [default: nowhere]
+    #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
+    pub rooms_addrs: Option<Address>,
     /// Let clients of the allocator service in without a certificate
     #[arg(long, num_args = 0..=1, default_value = "false", default_missing_value = "true", require_equals = true, value_name = "BOOL")]
     pub disable_mtls: Option<bool>,
@@ -53,6 +58,6 @@ pub struct Options {
 
 impl Options {
     pub fn is_served(&self) -> bool {
-        self.allocation_api_addrs.is_some() || self.allocator_addrs.is_some()
+        self.allocation_api_addrs.is_some() || self.allocator_addrs.is_some() || self.rooms_addrs.is_some()
     }
 }

@@ -1,5 +1,6 @@
 //! Resource types, keys, defaults and validation. Nothing here does I/O.
 
+mod access;
 mod amount;
 mod autoscaler;
 mod availability;
@@ -29,6 +30,7 @@ mod state;
 mod text_enum;
 mod validation;
 
+pub use access::{LONGEST_TICKET, ROOM_NAMES, Room, Rooms, ticket_lifetime_in};
 pub use amount::Amount;
 pub use autoscaler::*;
 pub use availability::{Availability, Footing, Hindrance};

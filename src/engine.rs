@@ -27,6 +27,7 @@ mod reads;
 #[cfg(test)]
 pub mod rehearsal;
 pub mod retry;
+pub mod secret;
 pub mod server;
 mod store;
 pub mod traffic;

@@ -14,3 +14,4 @@ pub mod metrics;
 pub mod router;
 pub mod routes;
 pub mod sidecar;
+mod tickets;

@@ -2,14 +2,19 @@
 //!
 //! ```text
 //! this thread: watches -> table        accepts -> a worker for each core: listen -> forward -> tunnel
+//!                                                                                    '-> find: table, rooms, gate
 //! ```
 
 mod certificates;
+mod find;
 mod forward;
+mod gate;
 mod headers;
 mod listen;
 mod metered;
 mod metrics;
+mod outcome;
+mod rooms;
 mod table;
 mod tunnel;
 
@@ -22,11 +27,14 @@ use ipnet::IpNet;
 use tokio::{sync::Semaphore, time::sleep};
 use tracing::{Level, info, warn};
 
-use self::{metrics::Metrics, table::Table};
-use crate::engine::{
-    Cluster, Sender, client,
-    process::{self, LogFormat},
-    server::{Address, Limits, Port},
+use self::{metrics::Metrics, rooms::Rooms, table::Table};
+use crate::{
+    engine::{
+        Cluster, Sender, client,
+        process::{self, LogFormat},
+        server::{Address, Limits, Port},
+    },
+    tickets::Keyring,
 };
 
 #[derive(Debug, clap::Args)]
@@ -49,6 +57,8 @@ pub struct Options {
     /// Likewise for one server
     #[arg(long, value_name = "NUMBER", default_value = "10000")]
     max_connections_per_server: NonZero<u32>,
+    #[command(flatten)]
+    rooms: rooms::Options,
     /// Serve only the servers in these namespaces [default: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     namespaces: Vec<String>,
@@ -69,6 +79,8 @@ pub struct Options {
 /// What every worker shares.
 struct Shared {
     table: Arc<Table>,
+    rooms: Arc<Rooms>,
+    keyring: Keyring,
     metrics: Metrics,
     trusted_proxies: Vec<IpNet>,
     /// One for each socket or request that is open to a game.
@@ -77,13 +89,13 @@ struct Shared {
 
 /// How many connections it takes. Out of files, it would fail its health check and lose every player.
 #[derive(Debug, PartialEq)]
-struct Room {
+struct Capacity {
     seats: usize,
     /// Those that speak HTTP. One that has been upgraded no longer counts.
     connections: usize,
 }
 
-impl Room {
+impl Capacity {
     fn within(open_files: u64, wanted: NonZero<u32>) -> Self {
         let spare = open_files - open_files / 16;
         let connections = (spare / 8).min(16_384);
@@ -95,7 +107,8 @@ impl Room {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     process::start_logging(Level::INFO, options.log_format);
     let termination = process::termination()?;
-    let Room { seats, connections } = Room::within(rlimit::increase_nofile_limit(u64::MAX)?, options.max_connections);
+    let Capacity { seats, connections } =
+        Capacity::within(rlimit::increase_nofile_limit(u64::MAX)?, options.max_connections);
     if seats < options.max_connections.get() as usize {
         warn!("the limit on open files leaves room for only {seats} connections");
     }
@@ -104,13 +117,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     // As a dry run it sends no Event either.
     let mut cluster = Cluster::new(Sender::new(client.clone(), true), options.namespaces);
     let table = Table::follow(&mut cluster, options.max_connections_per_server.get());
+    cluster.check_access().await?;
+    let keyring = Keyring::follow(client.clone(), &home).await?;
     let shared = Arc::new(Shared {
+        rooms: Rooms::follow(&mut cluster, &home, table.clone(), keyring.clone(), options.rooms),
         table,
+        keyring,
         metrics: Metrics::default(),
         trusted_proxies: options.trusted_proxies,
         seats: Semaphore::new(seats).into(),
     });
-    cluster.check_access().await?;
 
     let mut doors = vec![(options.http_addrs.listen("players").await?, None)];
     if !options.tls_secrets.is_empty() {
@@ -154,8 +170,8 @@ mod tests {
 
     #[test]
     fn it_takes_no_more_connections_than_it_has_files_for() {
-        let within = |open_files| Room::within(open_files, NonZero::new(100_000).unwrap());
-        assert_eq!(within(u64::MAX), Room { seats: 100_000, connections: 16_384 });
-        assert_eq!(within(1024), Room { seats: 420, connections: 120 });
+        let within = |open_files| Capacity::within(open_files, NonZero::new(100_000).unwrap());
+        assert_eq!(within(u64::MAX), Capacity { seats: 100_000, connections: 16_384 });
+        assert_eq!(within(1024), Capacity { seats: 420, connections: 120 });
     }
 }

@@ -24,6 +24,7 @@ mod gateway;
 mod http_route;
 mod ingress;
 mod keeper;
+mod lobby;
 mod middleware;
 mod namespaces;
 mod notes;
@@ -60,6 +61,7 @@ pub use foresight::{Neighbours, Outlook};
 pub use gateway::Gateway;
 pub use http_route::HttpRoute;
 pub use ingress::Ingress;
+pub use lobby::Lobby;
 pub use middleware::Middleware;
 pub use options::{GatewayApi, Options, Policy};
 pub use pods::Pods;
@@ -73,7 +75,7 @@ pub use verdict::Verdict;
 
 use self::{child::Children, claims::Claims, keeper::Keeper, namespaces::Namespace, probe::Prober, proxies::Proxies};
 use crate::{
-    api::{GameServer, Meta, keys},
+    api::{Fleet, GameServer, Meta, keys},
     engine::{Cluster, Index, Key, Limiter, Need, Queue, Reconciler, Store, Watch},
 };
 
@@ -153,6 +155,11 @@ impl Routes {
         };
         routes.feed();
         Ok(Arc::new(routes))
+    }
+
+    /// Keeps servers from the hosts and paths of these Fleets' rooms.
+    pub fn respect_lobbies(&self, fleets: &Store<Fleet>) {
+        self.claims.follow_lobbies(fleets);
     }
 
     fn feed(&self) {

@@ -8,6 +8,7 @@ mod matches;
 mod measure;
 mod players;
 mod pods;
+mod rooms;
 mod router;
 mod sockets;
 mod tenants;
@@ -48,6 +49,8 @@ enum Scenario {
     Fleets(fleets::Plan),
     /// Allocate through each door.
     Doors,
+    /// Open rooms beside sessions, and join them beside plain servers, with and without tickets.
+    Rooms,
     /// Scale up and allocate, alone and then beside a tenant at its worst.
     Tenants,
     /// Send allocations that wait to Fleets that have no server.
@@ -74,13 +77,14 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 12] = [
+const STANDARD: [&str; 13] = [
     "players --router",
     "players",
     "sockets",
     "floor",
     "fleets",
     "doors",
+    "rooms",
     "tenants",
     "waiters",
     "matches",
@@ -113,6 +117,7 @@ async fn main() -> Result<()> {
         Scenario::Fleets(plan) => fleets::run(&cluster(plan.load.nodes()?).await?, &plan).await,
         Scenario::Doors => allocation::run(&cluster((allocation::SERVERS / 100).try_into()?).await?).await,
         Scenario::Waiters { load, fleets } => waiters::run(&cluster(load.nodes()?).await?, load.servers, fleets).await,
+        Scenario::Rooms => rooms::run(&cluster(4).await?).await,
         Scenario::Matches => matches::run(&cluster(0).await?).await,
         Scenario::Tenants => tenants::run(&cluster(8).await?).await,
         Scenario::Pods { servers, floor: true } => floor::start_idle_pods(&cluster(0).await?, servers).await,

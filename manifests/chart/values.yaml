@@ -58,6 +58,11 @@ router:
   tlsSecrets: []
   # The ranges whose X-Forwarded-* headers are believed, such as that of your proxy's pods.
   trustedProxies: []
+  # In each of these namespaces, a NetworkPolicy lets only Stadion reach the pods of servers with tickets.
+  networkPolicy:
+    namespaces: []
+    # Further rules, such as one for Prometheus.
+    extraIngress: []
   # How long a replica that is told to stop keeps its players. Make it longer than your longest match.
   terminationGracePeriodSeconds: 14400
   # Further flags for `stadion router`.

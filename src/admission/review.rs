@@ -124,11 +124,14 @@ impl Kind {
             }
             Self::GameServerSet => {
                 let set: GameServerSet = api::parse(object)?;
-                surroundings.judge_template(&set, &set.spec.template, set.validate(), "xxxxx")
+                surroundings.judge_template(&set, &set.spec.template, set.validate(), set.label(keys::FLEET))
             }
             Self::Fleet => {
                 let fleet: Fleet = api::parse(object)?;
-                surroundings.judge_template(&fleet, &fleet.spec.template, fleet.validate(), "xxxxx-xxxxx")
+                let name = Some(fleet.name()).filter(|name| !name.is_empty()).or(Some("unnamed"));
+                let mut verdict = surroundings.judge_template(&fleet, &fleet.spec.template, fleet.validate(), name);
+                surroundings.outlook.foresee_lobby(&fleet, &mut verdict.errors);
+                verdict
             }
             Self::FleetAutoscaler => {
                 Verdict { errors: api::parse::<FleetAutoscaler>(object)?.validate(), ..Default::default() }
@@ -146,17 +149,19 @@ fn drops_strategy(object: &Value, old: &Value) -> bool {
 }
 
 impl Surroundings {
-    fn judge_template(
+    fn judge_template<K: Meta>(
         &self,
-        owner: &impl Meta,
+        owner: &K,
         template: &GameServerTemplate,
         errors: Problems,
-        suffix: &str,
+        fleet: Option<&str>,
     ) -> Verdict {
+        let suffix = if K::kind(&()) == "Fleet" { "xxxxx-xxxxx" } else { "xxxxx" };
         let mut server = template.to_server();
         let base = owner.meta().name.as_ref().or(owner.meta().generate_name.as_ref()).map_or("unnamed", String::as_str);
         server.metadata.name = Some(names::with_suffix(base, suffix, names::MAX_LABEL));
         server.metadata.namespace = owner.meta().namespace.clone();
+        server.set_label(keys::FLEET, fleet);
         server.apply_defaults();
         let inner = self.judge_server(&server, Problems::default(), true);
 
@@ -172,6 +177,13 @@ impl Surroundings {
 
     fn judge_server(&self, server: &GameServer, mut errors: Problems, is_one_of_many: bool) -> Verdict {
         errors.0.extend(server.control_problems().0);
+        if !server.needs_tickets()
+            && !server.is_adopted()
+            && server.spec.pod_outline().metadata.annotations.contains_key(keys::TICKETS)
+        {
+            let field = format!("spec.template.metadata.annotations[{}]", keys::TICKETS);
+            errors.add(field, "keeps nobody out here; it belongs in the GameServer's metadata.annotations");
+        }
         errors.0.extend(self.ports.as_ref().and_then(|pool| pool.check_ranges(server).err()));
         let Reading { route, errors: route_errors, mut warnings } = routes::read(server, &self.policy);
         // Such a server still runs and can be allocated, as it does under Agones.

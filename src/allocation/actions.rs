@@ -71,6 +71,9 @@ impl Request {
             server.forget_sessions();
         }
         server.enter(State::Allocated);
+        if server.needs_tickets() && server.match_began().is_none() {
+            server.name_match();
+        }
         server.add_limits(&self.limits, joins);
         if let Some(session) = &self.session {
             session.record_on(server);
@@ -91,12 +94,13 @@ impl Request {
         if problems.is_empty() { Ok(()) } else { Err(Refusal::Invalid(problems)) }
     }
 
-    /// Whether the server has room for what this would add to it.
+    /// Whether the server has space for what this would add to it, and is one for rooms if this is a room.
     pub fn fits(&self, server: &GameServer) -> bool {
         let is_replaced =
             |key: &str| self.metadata.labels.contains_key(key) || self.metadata.annotations.contains_key(key);
         let used = || Size::of_lists(server.status.lists.values()) + server.size_of_metadata(is_replaced);
-        self.growth == Size::default() || used().check_room_for(self.growth).is_ok()
+        self.booking.as_ref().is_none_or(|booking| server.rooms() >= Some(booking.needs))
+            && (self.growth == Size::default() || used().check_room_for(self.growth).is_ok())
     }
 
     /// The first counter or list that this request acts on and the server lacks.

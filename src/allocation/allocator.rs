@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::debug;
 
 use super::{
-    board::{Setback, Ticket},
+    board::{Bid, Setback},
     builds::Builds,
     cleanup, demand,
     recheck::Recheck,
@@ -27,6 +27,7 @@ use crate::{
     api::{GameServer, Meta, Problem, Problems, Scheduling, State, keys, names},
     autoscaler::Autoscalers,
     engine::{ApiError, Cluster, Events, Key, Limiter, Place, Running, retry::Backoff, server},
+    tickets::Keyring,
 };
 
 pub(super) const DEADLINE: Duration = Duration::from_secs(20);
@@ -89,7 +90,10 @@ pub struct Allocator {
     observer: Observer,
     pub(super) builds: Builds,
     pub(super) synced: Shared<BoxFuture<'static, ()>>,
-    writer: Arc<Writer>,
+    pub(super) writer: Arc<Writer>,
+    pub(super) autoscalers: Arc<Autoscalers>,
+    /// Whoever runs the allocator must keep it filled.
+    pub keyring: Keyring,
     recheck: Recheck,
     /// Empty for all.
     namespaces: Vec<String>,
@@ -134,6 +138,8 @@ impl Allocator {
             synced: cluster.synced().boxed().shared(),
             recheck: Recheck::new(sessions.servers, cluster.sender.clone()),
             writer,
+            autoscalers: autoscalers.clone(),
+            keyring: Keyring::default(),
             waiting_rooms: [WAITING, WAITING_IN_API_SERVER].map(|most| (Limiter::new(most, 2 * most), most)),
             stopping: CancellationToken::new(),
             namespaces: cluster.namespaces.clone(),
@@ -154,8 +160,8 @@ impl Allocator {
 
     /// Every well-formed request passes through here, whichever way it came.
     pub(super) async fn allocate(&self, request: Request) -> Result<GameServer, Refusal> {
-        let (request, began) = (Arc::new(request), Instant::now());
-        let outcome = self.allocate_in_time(&request).await.map(|server| request.view_of(server));
+        let (mut request, began) = (Arc::new(request), Instant::now());
+        let outcome = self.allocate_in_time(&mut request).await;
         let asked_for = request.selectors.iter().find_map(|selector| selector.match_labels.get(keys::FLEET));
         let fleet = outcome.as_ref().map_or(asked_for.map(String::as_str), GameServer::fleet_name);
         let result = outcome.as_ref().map_or_else(ToString::to_string, |server| server.name().into());
@@ -167,13 +173,19 @@ impl Allocator {
         outcome
     }
 
-    async fn allocate_in_time(&self, request: &Arc<Request>) -> Result<GameServer, Refusal> {
+    async fn allocate_in_time(&self, request: &mut Arc<Request>) -> Result<GameServer, Refusal> {
         self.check_namespace(&request.namespace).map_err(|problem| Refusal::Invalid(problem.into()))?;
         let place = self.places.of(&request.namespace).try_enter().ok_or(Refusal::Overloaded)?;
-        let work = self.synced.clone().then(|()| self.keep_choosing(request, place));
+        let patience = DEADLINE + request.wait.unwrap_or_default();
+        let work = async {
+            self.synced.clone().await;
+            Arc::get_mut(request).map(|request| self.book_room(request)).transpose()?;
+            let server = self.keep_choosing(request, place).await?;
+            self.invite(request, server).await
+        };
         let late =
             |_| Refusal::Unavailable(format!("the API server did not confirm an allocation within {DEADLINE:?}"));
-        timeout(DEADLINE + request.wait.unwrap_or_default(), work).await.map_err(late)?
+        timeout(patience, work).await.map_err(late)?
     }
 
     fn check_namespace(&self, namespace: &str) -> Result<(), Problem> {
@@ -232,7 +244,7 @@ impl Allocator {
             }
             let (key, was_ready) = (Key::of(&*server), server.state() == State::Ready);
             let (answer, answered) = oneshot::channel();
-            if board.lock().join_line(server, Ticket { request: request.clone(), selector, old_claim, answer }) {
+            if board.lock().join_line(server, Bid { request: request.clone(), selector, old_claim, answer }) {
                 tokio::spawn(self.writer.clone().serve_line(key.clone()));
             }
             match answered.await.unwrap_or(Err(Setback::Overtaken)) {
@@ -264,7 +276,7 @@ impl Allocator {
         end: Instant,
     ) -> Result<GameServer, Setback> {
         let ((answer, mut answered), waiter) = (oneshot::channel(), Waiter(&self.writer, request));
-        self.writer.board.lock().waitlist.add(Ticket { request: request.clone(), selector: 0, old_claim, answer });
+        self.writer.board.lock().waitlist.add(Bid { request: request.clone(), selector: 0, old_claim, answer });
         let setback = tokio::select! {
             answer = &mut answered => return answer.unwrap_or(Err(Setback::Overtaken)),
             () = sleep_until(end) => Setback::Overtaken,

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// One request's wait for one server.
-pub struct Ticket {
+pub struct Bid {
     pub request: Arc<Request>,
     /// Which of the request's selectors chose the server.
     pub selector: usize,
@@ -29,7 +29,7 @@ pub enum Setback {
     Refused(Refusal),
 }
 
-impl Ticket {
+impl Bid {
     /// Applies the request to `draft`, if it still wants that server.
     pub fn apply_to(&self, draft: &mut GameServer) -> bool {
         let is_wanted = self.request.selectors[self.selector].matches(draft)
@@ -43,9 +43,9 @@ impl Ticket {
     }
 }
 
-/// The tickets that wait for a server's next write. It exists for as long as that server has a writer.
+/// The bids that wait for a server's next write. It exists for as long as that server has a writer.
 struct Line {
-    tickets: Vec<Ticket>,
+    bids: Vec<Bid>,
     stored: Arc<GameServer>,
     write_ended: watch::Sender<()>,
 }
@@ -72,18 +72,18 @@ impl Board {
     /// Gives the server to those who wait for it, before any later request can see it.
     fn offer(&mut self, key: &Key) {
         while let Some(server) = self.candidates.get(key).cloned()
-            && let Some(ticket) = self.waitlist.take_for(&server)
+            && let Some(bid) = self.waitlist.take_for(&server)
         {
-            match ticket.request.check_limits(&server) {
-                Ok(()) => _ = self.join_line(server, ticket),
-                Err(refusal) => _ = ticket.answer.send(Err(Setback::Refused(refusal))),
+            match bid.request.check_limits(&server) {
+                Ok(()) => _ = self.join_line(server, bid),
+                Err(refusal) => _ = bid.answer.send(Err(Setback::Refused(refusal))),
             }
         }
     }
 
     /// When the first in the server's line came, if it is one that may wait.
     pub fn waits_since(&self, key: &Key) -> Option<Timestamp> {
-        let first = &self.lines.get(key)?.tickets.first()?.request;
+        let first = &self.lines.get(key)?.bids.first()?.request;
         first.wait.map(|_| first.arrival)
     }
 
@@ -96,29 +96,29 @@ impl Board {
     }
 
     /// Returns whether the line is new, and so needs a writer.
-    pub fn join_line(&mut self, server: Arc<GameServer>, ticket: Ticket) -> bool {
+    pub fn join_line(&mut self, server: Arc<GameServer>, bid: Bid) -> bool {
         let (key, mut draft) = (Key::of(&*server), GameServer::clone(&server));
-        ticket.apply_to(&mut draft);
+        bid.apply_to(&mut draft);
         self.candidates.set(&key, Some(draft.into()));
         let is_new = !self.lines.contains_key(&key);
-        let new_line = || Line { tickets: Vec::new(), stored: server, write_ended: watch::Sender::new(()) };
-        self.lines.entry(key).or_insert_with(new_line).tickets.push(ticket);
+        let new_line = || Line { bids: Vec::new(), stored: server, write_ended: watch::Sender::new(()) };
+        self.lines.entry(key).or_insert_with(new_line).bids.push(bid);
         is_new
     }
 
-    pub fn take_tickets(&mut self, key: &Key) -> Vec<Ticket> {
-        self.lines.get_mut(key).map(|line| mem::take(&mut line.tickets)).unwrap_or_default()
+    pub fn take_bids(&mut self, key: &Key) -> Vec<Bid> {
+        self.lines.get_mut(key).map(|line| mem::take(&mut line.bids)).unwrap_or_default()
     }
 
-    /// Starts again from what is stored. Returns whether more tickets wait; if not, the line is gone.
+    /// Starts again from what is stored. Returns whether more bids wait; if not, the line is gone.
     pub fn end_write(&mut self, key: &Key, stored: Option<Arc<GameServer>>) -> bool {
-        let line = self.lines.remove(key).filter(|line| !line.tickets.is_empty());
+        let line = self.lines.remove(key).filter(|line| !line.bids.is_empty());
         let Some(mut line) = line else {
             return self.observe(key, stored);
         };
         let mut draft = stored.as_deref().cloned();
         if let Some(draft) = &mut draft {
-            line.tickets.iter().for_each(|ticket| _ = ticket.apply_to(draft));
+            line.bids.iter().for_each(|bid| _ = bid.apply_to(draft));
         }
         self.candidates.set(key, draft.map(Arc::new));
         line.stored = stored.unwrap_or(line.stored);

@@ -9,6 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
+pub use self::attribution::most_servers;
 use super::{
     sessions::{Claim, Sessions},
     writer::Writer,

@@ -7,6 +7,8 @@ use serde_json::{Map, Value};
 
 use super::{
     actions::{CounterAction, ListAction},
+    invitation::Guest,
+    rooms::Booking,
     selector::Selector,
     sessions::Session,
 };
@@ -51,6 +53,9 @@ pub struct Request {
     pub counters: BTreeMap<String, CounterAction>,
     pub lists: BTreeMap<String, ListAction>,
     pub session: Option<Session>,
+    /// Set if that session is a room.
+    pub booking: Option<Booking>,
+    pub guest: Guest,
     pub limits: Limits,
     /// How long it may wait for a server.
     pub wait: Option<Duration>,
@@ -77,6 +82,7 @@ impl Spec {
         // They are about this match, so they must not stay on the server.
         let limits = Limits::read(&metadata.annotations);
         let wait = wait_in(&metadata).and_then(Result::ok);
+        let guest = Guest::read(&metadata.annotations);
         metadata.annotations.retain(|key, _| !is_instruction(key));
         let namespace = namespace.into();
         Ok(Request {
@@ -88,6 +94,8 @@ impl Spec {
             counters,
             lists,
             session,
+            booking: None,
+            guest,
             limits,
             wait,
             arrival: now(),
@@ -176,7 +184,8 @@ fn is_reserved(key: &str) -> bool {
 }
 
 fn is_instruction(key: &str) -> bool {
-    key == keys::WAIT || Limit::ALL.iter().any(|limit| limit.key() == key)
+    [keys::WAIT, keys::PLAYER_ID, keys::TICKET_LIFETIME].contains(&key)
+        || Limit::ALL.iter().any(|limit| limit.key() == key)
 }
 
 fn wait_in(metadata: &MetaPatch) -> Option<Result<Duration, String>> {
@@ -185,7 +194,7 @@ fn wait_in(metadata: &MetaPatch) -> Option<Result<Duration, String>> {
 
 fn metadata_problems(metadata @ MetaPatch { labels, annotations }: &MetaPatch) -> Problems {
     let mut problems = names::check_metadata(labels, annotations);
-    problems.0.extend(Limits::problems_in(annotations).0);
+    problems.0.extend([Limits::problems_in(annotations).0, Guest::problems_in(annotations).0].into_iter().flatten());
     problems.check(format_args!("annotations[{}]", keys::WAIT), wait_in(metadata).transpose().map(drop));
     for (field, entries) in [("labels", labels), ("annotations", annotations)] {
         let is_allowed = |key: &str| field == "annotations" && (keys::SESSION.contains(&key) || is_instruction(key));
@@ -259,6 +268,9 @@ pub mod tests {
             (annotation(keys::INITIAL_PLAYERS, "[1]"), "metadata.annotations[stadion.dev/initial-players]"),
             (annotation(keys::JOIN_TIMEOUT, "0s"), "metadata.annotations[stadion.dev/join-timeout]"),
             (annotation(keys::WAIT, "-1s"), "metadata.annotations[stadion.dev/wait]"),
+            (annotation(keys::PLAYER_ID, "a\r\nb"), "metadata.annotations[stadion.dev/player-id]"),
+            (annotation(keys::TICKET_LIFETIME, "2d"), "metadata.annotations[stadion.dev/ticket-lifetime]"),
+            (annotation(keys::TICKETS, "false"), "metadata.annotations[stadion.dev/tickets]"),
             (annotation("big", &"x".repeat(MOST_METADATA_BYTES)), "metadata.annotations"),
         ] {
             let problems = parse::<Spec>(spec).unwrap().problems();

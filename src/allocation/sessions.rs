@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{
-    api::{GameServer, Meta, names, resource},
+    api::{GameServer, Meta, Room, names, resource},
     engine::{ApiError, Cluster, Index, Key, Store, Watch},
 };
 
@@ -29,6 +29,10 @@ pub struct Session(String);
 impl Session {
     pub fn new(namespace: &str, id: &str) -> Self {
         Self(names::digest(&format!("{namespace}/{id}"), 12))
+    }
+
+    pub fn of(room: &Room) -> Self {
+        Self(room.digest())
     }
 
     pub fn is_held_by(&self, server: &GameServer) -> bool {
@@ -109,10 +113,13 @@ impl Sessions {
 
     /// The server that says it holds the session. Its claim may have been lost with Stadion's namespace.
     pub async fn recover(&self, session: &Session, namespace: &str) -> Result<Option<Arc<GameServer>>, ApiError> {
-        // Anyone who may write a server could list another namespace's session on it.
-        let found = self.by_session.get(&session.0).into_iter().find(|server| server.namespace() == namespace);
-        let Some(server) = found else { return Ok(None) };
+        let Some(server) = self.cached_holder(session, namespace) else { return Ok(None) };
         Ok(self.servers.read_live(&Key::of(&*server)).await?.filter(|server| session.is_held_by(server)))
+    }
+
+    pub fn cached_holder(&self, session: &Session, namespace: &str) -> Option<Arc<GameServer>> {
+        // Anyone who may write a server could list another namespace's session on it.
+        self.by_session.get(&session.0).into_iter().find(|server| server.namespace() == namespace)
     }
 
     /// A Lease of Stadion's own, by its name.

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::{
     Refusal,
     allocator::DEADLINE,
-    board::{Board, Setback, Ticket},
+    board::{Bid, Board, Setback},
     sessions::Sessions,
 };
 use crate::{
@@ -67,9 +67,9 @@ impl Writer {
         }
         loop {
             let _turn = self.turns.of(key.namespace()).enter().await;
-            let mut batches = vec![self.board.lock().take_tickets(&key)];
-            while let Some(tickets) = batches.pop() {
-                batches.extend(self.write(&key, tickets).await.into_iter().rev().map(|ticket| vec![ticket]));
+            let mut batches = vec![self.board.lock().take_bids(&key)];
+            while let Some(bids) = batches.pop() {
+                batches.extend(self.write(&key, bids).await.into_iter().rev().map(|bid| vec![bid]));
             }
             if !self.board.lock().end_write(&key, self.servers.get(&key)) {
                 return;
@@ -77,27 +77,26 @@ impl Writer {
         }
     }
 
-    /// Answers the tickets, or returns them if one has spoilt the write and each must be tried alone.
-    async fn write(&self, key: &Key, tickets: Vec<Ticket>) -> Vec<Ticket> {
+    /// Answers the bids, or returns them if one has spoilt the write and each must be tried alone.
+    async fn write(&self, key: &Key, bids: Vec<Bid>) -> Vec<Bid> {
         let Some(seen) = self.servers.get(key) else {
-            tickets.into_iter().for_each(|ticket| _ = ticket.answer.send(Err(Setback::Overtaken)));
+            bids.into_iter().for_each(|bid| _ = bid.answer.send(Err(Setback::Overtaken)));
             return Vec::new();
         };
         let mut draft = GameServer::clone(&seen);
-        let tickets = self.claim_sessions(&seen, tickets).await;
+        let bids = self.claim_sessions(&seen, bids).await;
         draft.set_annotation(keys::LAST_ALLOCATED, &*format!("{:.9}", Timestamp::now()));
         // Each caller sees the server as its own request left it.
-        let granted =
-            Vec::from_iter(tickets.into_iter().filter_map(|ticket| Some((admit(ticket, &mut draft)?, draft.clone()))));
+        let granted = Vec::from_iter(bids.into_iter().filter_map(|bid| Some((admit(bid, &mut draft)?, draft.clone()))));
         if granted.is_empty() {
             return Vec::new();
         }
         let outcome = timeout(DEADLINE, self.store(&seen, draft)).await;
         let outcome = outcome.unwrap_or_else(|_| Err(ApiError::Unknown("timed out".into())));
         if granted.len() > 1 && outcome.as_ref().is_err_and(ApiError::is_invalid) {
-            return granted.into_iter().map(|(ticket, _)| ticket).collect();
+            return granted.into_iter().map(|(bid, _)| bid).collect();
         }
-        for (Ticket { request, answer, .. }, server) in granted {
+        for (Bid { request, answer, .. }, server) in granted {
             if let (Ok(true), Some(missing)) = (&outcome, request.missing_from(&server)) {
                 let message = format!("an allocation tried to change the {missing}, which this server does not have");
                 self.events.warn(seen.object_ref(&()), "AllocationActionSkipped", message);
@@ -115,18 +114,18 @@ impl Writer {
         Vec::new()
     }
 
-    /// Keeps the tickets that still want the server, and whose sessions now point at this version of it.
-    async fn claim_sessions(&self, seen: &GameServer, tickets: Vec<Ticket>) -> Vec<Ticket> {
+    /// Keeps the bids that still want the server, and whose sessions now point at this version of it.
+    async fn claim_sessions(&self, seen: &GameServer, bids: Vec<Bid>) -> Vec<Bid> {
         let mut trial = seen.clone();
-        let tickets = Vec::from_iter(tickets.into_iter().filter_map(|ticket| admit(ticket, &mut trial)));
-        let claims = tickets.into_iter().map(async |ticket| {
-            let Some(session) = &ticket.request.session else { return Some(ticket) };
-            let setback = match self.sessions.claim(session, ticket.old_claim.as_ref(), seen).await {
-                Ok(true) => return Some(ticket),
+        let bids = Vec::from_iter(bids.into_iter().filter_map(|bid| admit(bid, &mut trial)));
+        let claims = bids.into_iter().map(async |bid| {
+            let Some(session) = &bid.request.session else { return Some(bid) };
+            let setback = match self.sessions.claim(session, bid.old_claim.as_ref(), seen).await {
+                Ok(true) => return Some(bid),
                 Ok(false) => Setback::Overtaken,
                 Err(error) => Setback::Refused((&error).into()),
             };
-            let _ = ticket.answer.send(Err(setback));
+            let _ = bid.answer.send(Err(setback));
             None
         });
         join_all(claims).await.into_iter().flatten().collect()
@@ -174,12 +173,12 @@ impl Writer {
     }
 }
 
-/// Applies the ticket to the draft, or sends it back to choose again.
-fn admit(ticket: Ticket, draft: &mut GameServer) -> Option<Ticket> {
-    if ticket.apply_to(draft) {
-        return Some(ticket);
+/// Applies the bid to the draft, or sends it back to choose again.
+fn admit(bid: Bid, draft: &mut GameServer) -> Option<Bid> {
+    if bid.apply_to(draft) {
+        return Some(bid);
     }
-    let _ = ticket.answer.send(Err(Setback::Overtaken));
+    let _ = bid.answer.send(Err(Setback::Overtaken));
     None
 }
 

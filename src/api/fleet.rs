@@ -128,6 +128,12 @@ impl Fleet {
         problems.check(format_args!("metadata.annotations[{}]", keys::MIN_READY), self.min_ready().map(drop));
         problems
             .check(format_args!("metadata.annotations[{}]", keys::KEEP_FAILED), self.failed_pods_to_keep().map(drop));
+        for key in [keys::ROOMS, keys::TICKETS].into_iter().filter(|key| self.annotation(key).is_some()) {
+            if !self.spec.template.metadata.annotations.contains_key(key) {
+                problems
+                    .add(format_args!("metadata.annotations[{key}]"), "belongs in spec.template.metadata.annotations");
+            }
+        }
         problems.nest("spec", self.spec.to_set().validate());
         problems
     }

@@ -46,7 +46,12 @@ pub const PROBE_PATH: &str = "stadion.dev/probe-path";
 pub const URL_TEMPLATE: &str = "stadion.dev/url-template";
 pub const LISTENS: &str = "stadion.dev/listens";
 pub const ROUTER: &str = "stadion.dev/router";
-pub const ROUTE_SETTINGS: [&str; 6] = [ROUTER, ROUTE_PORT, STRIP_PATH, PROBE_PATH, URL_TEMPLATE, LISTENS];
+pub const ROOMS: &str = "stadion.dev/rooms";
+/// Also a label on the pod, for a NetworkPolicy.
+pub const TICKETS: &str = "stadion.dev/tickets";
+pub const TICKET_LIFETIME: &str = "stadion.dev/ticket-lifetime";
+pub const ROUTE_SETTINGS: [&str; 9] =
+    [ROUTER, ROUTE_PORT, STRIP_PATH, PROBE_PATH, URL_TEMPLATE, LISTENS, ROOMS, TICKETS, TICKET_LIFETIME];
 /// On an IngressClass or a Gateway.
 pub const PROBE: &str = "stadion.dev/probe";
 pub const ROUTABLE: &str = "stadion.dev/routable";
@@ -116,6 +121,8 @@ pub const INITIAL_PLAYERS: &str = "stadion.dev/initial-players";
 /// The annotations that describe a session. A request may set these.
 pub const SESSION: &[&str] = &[SESSION_ID, SESSION_COOKIE, INITIAL_PLAYERS];
 pub const WAIT: &str = "stadion.dev/wait";
+/// Whom an allocation's ticket is for.
+pub const PLAYER_ID: &str = "stadion.dev/player-id";
 /// On a replica's Lease: what its waiting allocations need.
 pub const DEMAND: &str = "stadion.dev/demand";
 /// On a FleetAutoscaler.
@@ -161,6 +168,9 @@ pub const ANNOTATIONS: &[&str] = &[
     URL_TEMPLATE,
     LISTENS,
     ROUTER,
+    ROOMS,
+    TICKETS,
+    TICKET_LIFETIME,
     URL,
     URLS,
     ROUTE_PROBLEM,

@@ -5,12 +5,14 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    GameServer, Meta, OpsState, Port, PriorityKind, Problems, Protocol, State, StringMap, keys, now, parse_bool,
+    GameServer, Meta, OpsState, Port, PriorityKind, Problems, Protocol, Rooms, State, StringMap, keys, now, parse_bool,
     parse_duration, text_enum,
 };
 
 const SHORTEST: Duration = Duration::from_secs(1);
 const LONGEST: Duration = Duration::from_secs(30 * 86_400);
+/// Anyone can open a room and walk away, so these hold there unless others are given.
+const IN_OPEN_ROOMS: [(Limit, u64); 2] = [(Limit::JoinTimeout, 60_000), (Limit::IdleTimeout, 120_000)];
 
 text_enum!(Limit { JoinTimeout, IdleTimeout, MaxDuration });
 
@@ -85,7 +87,8 @@ impl GameServer {
         if self.state() != State::Allocated || self.ops_state() == OpsState::Maintaining || self.is_adopted() {
             return Limits::default();
         }
-        let mut limits = Limits::read(self.annotations());
+        let mut limits = Limits(IN_OPEN_ROOMS.into_iter().filter(|_| self.rooms() == Some(Rooms::Open)).collect());
+        limits.0.extend(Limits::read(self.annotations()).0);
         limits.0.extend(self.allocated_limits().0);
         limits
     }
@@ -149,7 +152,7 @@ impl GameServer {
         Some(usage.count.clamp(0, u32::MAX.into()) as u32)
     }
 
-    fn is_set(&self, key: &str) -> bool {
+    pub(super) fn is_set(&self, key: &str) -> bool {
         self.annotation(key).is_some_and(|value| parse_bool(value) == Ok(true))
     }
 
@@ -224,6 +227,16 @@ mod tests {
         assert!(!is_refused(json!({keys::IDLE_TIMEOUT: "9s", keys::PLAYERS: "players"}), &["UDP"]));
         assert!(is_refused(json!({keys::PLAYERS: "absent"}), &["TCP"]));
         assert!(is_refused(json!({keys::READY_WHEN_EMPTY: "true"}), &["TCP"]));
+    }
+
+    #[test]
+    fn an_open_room_has_both_time_outs_unless_it_sets_its_own() {
+        let seconds = |rooms: &str| {
+            let mut server = annotated(json!({keys::ROOMS: rooms, keys::IDLE_TIMEOUT: "9s"}), &["TCP"]);
+            server.enter(State::Allocated);
+            [Limit::JoinTimeout, Limit::IdleTimeout].map(|limit| Some(server.match_limits().get(limit)?.as_secs()))
+        };
+        assert_eq!(["open", "invited"].map(seconds), [[Some(60), Some(9)], [None, Some(9)]]);
     }
 
     #[tokio::test(start_paused = true)]

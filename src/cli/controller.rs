@@ -127,6 +127,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     ports.push(plain(options.health_probe_addrs.listen("health").await?, health));
     let servers = ports.into_iter().map(|port| port.serve(stopped.clone()));
 
+    let keys = allocator.as_ref().map(|allocator| allocator.keyring.clone().keep(sender.client().clone(), &home));
+
     let identity = std::env::var("POD_NAME").unwrap_or_else(|_| names::generate("stadion"));
     let elector = (!options.dry_run).then(|| Elector::new(sender, &home, "stadion", identity));
     // Won before the first lists, a term need not read everything again.
@@ -154,6 +156,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         Err(error) = cluster.run() => Err(error),
         Some(Err(error)) = OptionFuture::from(rival.map(Rival::keep_out)) => Err(error),
         Some(Err(error)) = OptionFuture::from(certificate.map(Certificate::run)) => Err(error),
+        Some(Err(error)) = OptionFuture::from(keys) => Err(error),
         (outcome, _) = futures::future::join(until_stopped, join_all(servers)) => return outcome,
     };
     OptionFuture::from(elector.as_ref().map(Elector::resign)).await;
@@ -209,6 +212,7 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     lifecycle.feed(&queue);
     let sets = Sets::new(cluster, lifecycle.clone(), options.sets.clone());
     let fleets = Fleets::new(cluster, sets.clone());
+    routes.respect_lobbies(&fleets.store);
     let failures = Failures::new(cluster, fleets.clone(), pods);
     let mut reconcilers = failures.reconcilers();
     reconcilers.extend(lifecycle.reconcilers(routes.reconcilers()));

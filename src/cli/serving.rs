@@ -7,7 +7,7 @@ use rustls::server::NoClientAuth;
 use crate::{
     admission::{self, Surroundings},
     allocation::{
-        self, Allocator, aggregated, service,
+        self, Allocator, aggregated, rooms, service,
         trust::{self, FrontProxy},
     },
     engine::{
@@ -65,6 +65,15 @@ pub async fn listen(
             tls: Some(tls),
             router,
             limits: allocation::PORT_LIMITS,
+        });
+    }
+    if let (Some(address), Some(allocator)) = (&allocation.rooms_addrs, &allocator) {
+        let (listener, router) = (address.listen("the router").await?, rooms::router(allocator.clone()));
+        ports.push(Port {
+            listener,
+            tls: None,
+            router,
+            limits: Limits { body_bytes: 4096, ..allocation::PORT_LIMITS },
         });
     }
     if let (Some(address), Some(allocator)) = (&allocation.allocator_addrs, allocator) {

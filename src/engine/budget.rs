@@ -19,6 +19,11 @@ impl Budget {
         self.refilled_at <= Instant::now()
     }
 
+    /// How long it is until any is left.
+    pub fn wait(&self) -> Duration {
+        self.refilled_at.saturating_duration_since(Instant::now() + self.interval * (self.burst - 1))
+    }
+
     /// Takes all of `count` if any is left. What is overdrawn is paid back before the next request.
     pub fn take(&mut self, count: u32) -> bool {
         self.book(count, Duration::ZERO).is_some()
@@ -27,7 +32,7 @@ impl Budget {
     /// Takes a place in the line and says how long it has to wait, unless that would be over `patience`.
     pub fn book(&mut self, count: u32, patience: Duration) -> Option<Duration> {
         let now = Instant::now();
-        let wait = self.refilled_at.saturating_duration_since(now + self.interval * (self.burst - 1));
+        let wait = self.wait();
         (wait <= patience).then(|| {
             self.refilled_at = now.max(self.refilled_at) + self.interval * count;
             wait

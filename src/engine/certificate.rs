@@ -1,35 +1,29 @@
-//! The certificate with which Stadion answers the API server. It lives in a Secret that every replica follows, and
-//! any replica renews it. Each write is conditional, so no leader is needed.
+//! The certificate with which Stadion answers the API server. It lives in a Secret.
 
 mod rotation;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
 use futures::{StreamExt, future::try_join_all};
-use k8s_openapi::{ByteString, api::core::v1::Secret};
+use k8s_openapi::ByteString;
 use kube::{
     Api, Client,
     api::{ApiResource, DynamicObject, GroupVersionKind},
-    core::ObjectMeta,
 };
 use kube_runtime::WatchStreamExt;
 use rustls::{ServerConfig, server::danger::ClientCertVerifier};
 use serde_json::json;
 use tokio::{sync::watch, time::sleep};
-use tracing::{info, warn};
 
 use self::rotation::Keyring;
 use super::{
-    ApiError,
     client::within_deadline,
+    secret::{self, CHECK_EVERY, Files, first, report},
     server::{self, Tls},
 };
 use crate::api::Timestamp;
 
 pub const SECRET: &str = "stadion-tls";
-const RETRY_AFTER: Duration = Duration::from_secs(2);
-const CHECK_EVERY: Duration = Duration::from_secs(60);
 
 /// An object through which the API server calls us, and which must therefore hold our certificate.
 pub enum Caller {
@@ -100,39 +94,15 @@ impl Certificate {
     }
 
     async fn keep_secret(&self) -> anyhow::Result<()> {
-        let secrets = Api::<Secret>::namespaced(self.client.clone(), &self.namespace);
-        let mut changes = pin!(crate::engine::follow_object(secrets.clone(), SECRET).default_backoff());
-        let mut secret = first(&mut changes, SECRET).await?;
-        loop {
-            let pause = match self.use_or_renew(&secrets, secret.clone()).await {
-                Ok(()) => CHECK_EVERY,
-                Err(error) => report(&error, "renew the serving certificate"),
-            };
-            tokio::select! {
-                Some(Ok(changed)) = changes.next() => secret = changed,
-                () = sleep(pause) => {}
+        let use_or_renew = |files: Files| {
+            let mut keyring = Keyring::from(files);
+            if keyring.advance(&format!("stadion.{}.svc", self.namespace), Timestamp::now())? {
+                return Ok(Some(keyring.into()));
             }
-        }
-    }
-
-    /// What we write comes back through the watch, and is used only then.
-    async fn use_or_renew(&self, secrets: &Api<Secret>, secret: Option<Secret>) -> anyhow::Result<()> {
-        let is_new = secret.is_none();
-        let metadata = ObjectMeta { name: Some(SECRET.into()), ..Default::default() };
-        let mut secret = secret.unwrap_or(Secret { metadata, ..Default::default() });
-        let mut keyring = Keyring::from(secret.data.take().unwrap_or_default());
-        if !keyring.advance(&format!("stadion.{}.svc", self.namespace), Timestamp::now())? {
             self.identity.send_replace(Some(Identity { key: keyring.serving_key()?.into(), bundle: keyring.bundle() }));
-            return Ok(());
-        }
-        secret.data = Some(keyring.into());
-        let options = Default::default();
-        match is_new {
-            true => within_deadline(secrets.create(&options, &secret)).await?,
-            false => within_deadline(secrets.replace(SECRET, &options, &secret)).await?,
+            Ok(None)
         };
-        info!("wrote the Secret {SECRET}");
-        Ok(())
+        secret::keep(self.client.clone(), &self.namespace, SECRET, use_or_renew).await
     }
 
     async fn keep_trusting(&self, caller: &Caller, is_trusting: &watch::Sender<bool>) -> anyhow::Result<()> {
@@ -188,28 +158,4 @@ impl Certificate {
         }
         object
     }
-}
-
-/// The first sighting of a watched object, unless we may not watch it.
-async fn first<K>(
-    changes: &mut (impl futures::Stream<Item = kube_runtime::watcher::Result<Option<K>>> + Unpin),
-    name: &str,
-) -> anyhow::Result<Option<K>> {
-    loop {
-        match changes.next().await.context("a watch ended")? {
-            Ok(object) => return Ok(object),
-            Err(kube_runtime::watcher::Error::InitialListFailed(kube::Error::Api(status))) if status.is_forbidden() => {
-                bail!("not allowed to watch {name} ({}): apply the RBAC in manifests/", status.message)
-            }
-            Err(_) => {}
-        }
-    }
-}
-
-/// Returns how long to wait. A 409 only means that another replica was first.
-fn report(error: &anyhow::Error, action: &str) -> Duration {
-    if error.downcast_ref::<ApiError>().is_none_or(|error| error.code() != Some(409)) {
-        warn!("cannot {action}: {error:#}");
-    }
-    RETRY_AFTER
 }

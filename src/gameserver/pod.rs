@@ -39,6 +39,7 @@ pub fn build(server: &GameServer, options: &SidecarOptions) -> Result<Value, Pro
 fn add_identity(pod: &mut PodDraft, server: &GameServer) {
     let pair = |(key, value): (&str, &str)| (key.to_owned(), value.to_owned());
     pod.metadata.labels.extend([(keys::ROLE, keys::ROLE_SERVER), (keys::SERVER, server.name())].map(pair));
+    pod.metadata.labels.extend(server.needs_tickets().then_some((keys::TICKETS, "true")).map(pair));
     pod.metadata
         .annotations
         .extend([(keys::CONTAINER, &*server.spec.container), (keys::SDK_VERSION, VERSION)].map(pair));

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
-use futures::StreamExt;
+use anyhow::Context;
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client};
-use kube_runtime::WatchStreamExt;
+use kube::Client;
 use parking_lot::RwLock;
 use rustls::{
     ServerConfig,
@@ -17,7 +15,7 @@ use rustls::{
 };
 use tracing::{info, warn};
 
-use crate::engine::{follow_object, server};
+use crate::engine::{secret, server};
 
 /// For each Secret, the last good one.
 #[derive(Debug)]
@@ -50,19 +48,9 @@ impl Certificates {
 pub async fn follow(client: Client, namespace: &str, names: Vec<String>) -> anyhow::Result<Arc<ServerConfig>> {
     let certificates = Arc::new(Certificates(vec![None; names.len()].into()));
     for (index, name) in names.into_iter().enumerate() {
-        let mut versions =
-            follow_object(Api::<Secret>::namespaced(client.clone(), namespace), &name).default_backoff().boxed();
-        let first =
-            versions.next().await.transpose().map_err(|error| {
-                anyhow!("cannot read the Secret {name}: {}", anyhow::Error::from(error).root_cause())
-            })?;
-        certificates.update(index, &name, first.flatten());
-        let certificates = certificates.clone();
-        tokio::spawn(async move {
-            while let Some(version) = versions.next().await {
-                version.into_iter().for_each(|secret| certificates.update(index, &name, secret));
-            }
-        });
+        let (certificates, own_name) = (certificates.clone(), name.clone());
+        secret::follow(client.clone(), namespace, &name, move |secret| certificates.update(index, &own_name, secret))
+            .await?;
     }
     server::tls_settings_among(certificates, Arc::new(NoClientAuth))
 }

@@ -3,9 +3,8 @@
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use http::{
-    HeaderValue, Method, Request, Response, StatusCode, Uri, Version,
-    header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, USER_AGENT},
-    request::Parts,
+    Method, Request, Response, StatusCode, Uri, Version,
+    header::SET_COOKIE,
     uri::{Authority, Scheme},
 };
 use http_body_util::{Either, Full};
@@ -16,25 +15,20 @@ use hyper_util::{
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, sleep, timeout},
+    time::{Instant, timeout},
 };
 
 use super::{
-    Shared, headers,
+    Shared,
+    find::{Destination, Finder},
+    gate, headers,
     listen::{KEEPALIVE, KEEPALIVE_INTERVAL},
     metered::{Metered, Stalled},
-    table::{Backend, Load},
+    outcome::{Outcome, OwnReply},
+    table::Load,
     tunnel::{self, End},
 };
-use crate::{
-    api::text_enum,
-    routes::{GREETING, PROBE_AGENT},
-};
 
-/// A player can be quicker than this replica's watch. So many may wait for it, for so long.
-const WAITING: (usize, Duration) = (1024, Duration::from_secs(1));
-/// Or for this long, given a sign that the watch is behind: a busy API server can delay it by seconds.
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 /// Longer than any long poll.
 const REPLY_DEADLINE: Duration = Duration::from_secs(120);
@@ -42,33 +36,7 @@ const UPLOAD_PAUSE: Duration = Duration::from_secs(30);
 /// Node closes an idle connection after five seconds, and a request must not meet that.
 const POOLED_FOR: Duration = Duration::from_secs(4);
 
-text_enum!(
-    /// What became of a request.
-    Outcome { Forwarded, Probe, Malformed, Stalled, Unknown, Disabled, Full, Unanswered }
-);
-
 type Reply = Response<Either<Metered<Seat>, Full<Bytes>>>;
-
-impl Outcome {
-    fn reply(self) -> Reply {
-        let (status, sentence) = match self {
-            Self::Forwarded | Self::Probe => (StatusCode::OK, GREETING.1),
-            Self::Malformed => (StatusCode::BAD_REQUEST, "The request has no single host, path and framing.\n"),
-            Self::Stalled => (StatusCode::REQUEST_TIMEOUT, "The request's body stopped coming.\n"),
-            Self::Unknown => (StatusCode::NOT_FOUND, "There is no game at this address, or it has ended.\n"),
-            Self::Disabled => (StatusCode::SERVICE_UNAVAILABLE, "This game has been taken off the network.\n"),
-            Self::Full => (StatusCode::SERVICE_UNAVAILABLE, "There are too many connections; try again.\n"),
-            Self::Unanswered => (StatusCode::BAD_GATEWAY, "The game does not answer.\n"),
-        };
-        let mut reply = Response::new(Either::Right(sentence.into()));
-        *reply.status_mut() = status;
-        let retry = (self == Self::Full).then_some((RETRY_AFTER, "1"));
-        let headers =
-            [(CONTENT_TYPE, "text/plain; charset=utf-8"), (CACHE_CONTROL, "no-store")].into_iter().chain(retry);
-        reply.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-        reply
-    }
-}
 
 /// Who a connection is from.
 pub struct Peer {
@@ -96,7 +64,7 @@ pub struct Forwarder {
     shared: Arc<Shared>,
     http1: Client<HttpConnector, Metered<Arc<Load>>>,
     http2: Client<HttpConnector, Metered<Arc<Load>>>,
-    waiting: Semaphore,
+    finder: Finder,
 }
 
 impl Forwarder {
@@ -113,7 +81,7 @@ impl Forwarder {
             .http1_title_case_headers(true)
             .http1_max_buf_size(64 << 10);
         let (http1, http2) = (builder.build(connector.clone()), builder.http2_only(true).build(connector));
-        Self { shared, http1, http2, waiting: Semaphore::new(WAITING.0) }
+        Self { finder: Finder::new(shared.clone()), shared, http1, http2 }
     }
 
     pub fn peer(&self, address: IpAddr, is_tls: bool) -> Peer {
@@ -123,8 +91,8 @@ impl Forwarder {
     /// `Stream` is what the request came over.
     pub async fn answer<Stream: End>(&self, request: Request<Incoming>, peer: &Peer, busy: Arc<()>) -> Reply {
         let reply = self.forward::<Stream>(request, peer, busy).await;
-        self.shared.metrics.count(reply.as_ref().err().copied().unwrap_or(Outcome::Forwarded));
-        reply.unwrap_or_else(Outcome::reply)
+        self.shared.metrics.count(reply.as_ref().map_or_else(|own| own.outcome, |_| Outcome::Forwarded));
+        reply.unwrap_or_else(|own| own.into_response().map(|sentence| Either::Right(sentence.into())))
     }
 
     async fn forward<Stream: End>(
@@ -132,24 +100,32 @@ impl Forwarder {
         mut request: Request<Incoming>,
         peer: &Peer,
         busy: Arc<()>,
-    ) -> Result<Reply, Outcome> {
+    ) -> Result<Reply, OwnReply> {
         let (began, metrics) = (Instant::now(), &self.shared.metrics);
         let player = headers::wants_upgrade(&request).then(|| hyper::upgrade::on(&mut request));
         let (mut head, body) = request.into_parts();
         let host = headers::host(&head)
             .filter(|_| head.method != Method::CONNECT && headers::is_framed_plainly(&head.headers));
         let host = host.ok_or(Outcome::Malformed)?;
-        let (backend, pod) = self.find(&host, &head).await?;
+        let Destination { backend, pod, room, admission } = self.finder.find(&host, &head, peer).await?;
         let take = |seats: &Arc<Semaphore>| seats.clone().try_acquire_owned().map_err(|_| Outcome::Full);
         let load = &backend.load;
         let seat =
             Seat { load: load.clone(), _permits: [take(&load.seats)?, take(&self.shared.seats)?], _busy: Some(busy) };
         let _unanswered = load.unanswered.try_acquire().map_err(|_| Outcome::Full)?;
 
-        let stripped = if backend.served.strips_prefix { &*backend.served.prefix } else { "" };
+        let prefix = room.as_ref().map_or(&*backend.served.prefix, |room| &room.path);
+        let stripped = if room.is_some() || backend.served.strips_prefix { prefix } else { "" };
+        let cookie = admission.as_ref().and_then(|it| it.cookie(&self.shared.keyring, prefix, &head.headers, peer));
+        if admission.is_some() {
+            gate::remove_tickets(&mut head).map_err(|_| Outcome::Malformed)?;
+        }
         let is_grpc = head.version == Version::HTTP_2 && headers::is_grpc(&head.headers);
         headers::prepare_request(&mut head.headers, &host, stripped, peer, player.is_some())
             .map_err(|_| Outcome::Malformed)?;
+        let ticket = admission.as_ref().map(|admission| &admission.ticket);
+        let room = room.as_ref().map(|found| &found.room.name).or(ticket.and_then(|ticket| ticket.room.as_ref()));
+        headers::vouch(&mut head.headers, room, ticket.and_then(|ticket| ticket.player.as_ref()));
         head.uri = target(&head.uri, pod, stripped).map_err(|_| Outcome::Malformed)?;
         head.version = if is_grpc { Version::HTTP_2 } else { Version::HTTP_11 };
         // A gRPC stream may be quiet for as long as a socket.
@@ -159,6 +135,7 @@ impl Forwarder {
             if anyhow::Error::from(error).root_cause().is::<Stalled>() { Outcome::Stalled } else { Outcome::Unanswered }
         })?;
         metrics.delay.observe(began.elapsed().as_secs_f64());
+        cookie.into_iter().for_each(|cookie| _ = reply.headers_mut().append(SET_COOKIE, cookie));
 
         if reply.status() == StatusCode::SWITCHING_PROTOCOLS {
             let ends = (player.ok_or(Outcome::Unanswered)?, hyper::upgrade::on(&mut reply));
@@ -168,32 +145,6 @@ impl Forwarder {
         headers::remove_hop_by_hop(reply.headers_mut());
         *reply.version_mut() = Version::default();
         Ok(reply.map(|body| Either::Left(Metered::new(body, seat, metrics.to_players.clone(), None))))
-    }
-
-    async fn find(&self, host: &Authority, head: &Parts) -> Result<(Arc<Backend>, Authority), Outcome> {
-        let is_probe = head.headers.get(USER_AGENT).is_some_and(|agent| agent == PROBE_AGENT);
-        if is_probe && head.uri.path() == GREETING.0 {
-            return Err(Outcome::Probe);
-        }
-        let (name, began, mut place) = (host.host().trim_end_matches('.').to_ascii_lowercase(), Instant::now(), None);
-        let (table, mut patience) = (&self.shared.table, WAITING.1);
-        loop {
-            if began.elapsed() > WAITING.1 / 2 && table.may_be_behind(&name, head.uri.path(), LONGEST_WAIT) {
-                patience = LONGEST_WAIT;
-            }
-            match table.find(&name, head.uri.path()).and_then(|backend| Some((backend.pod.clone()?, backend))) {
-                Some((_, backend)) if backend.load.is_cut() && began.elapsed() > WAITING.1 => {
-                    return Err(Outcome::Disabled);
-                }
-                Some((pod, backend)) if !backend.load.is_cut() => return Ok((backend, pod)),
-                None if is_probe || began.elapsed() > patience => return Err(Outcome::Unknown),
-                _ => {}
-            }
-            if place.is_none() {
-                place = Some(self.waiting.try_acquire().map_err(|_| Outcome::Unknown)?);
-            }
-            sleep((began.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(50))).await;
-        }
     }
 }
 

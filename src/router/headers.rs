@@ -1,5 +1,7 @@
 //! What the router reads of a message's head, and what it changes.
 
+use std::net::{IpAddr, SocketAddr};
+
 use http::{
     HeaderMap, HeaderName, HeaderValue, Request, Version,
     header::{CONNECTION, CONTENT_TYPE, COOKIE, FORWARDED, HOST, InvalidHeaderValue, TE, TRANSFER_ENCODING, UPGRADE},
@@ -11,6 +13,8 @@ use super::forward::Peer;
 
 const FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
 const REAL_IP: HeaderName = HeaderName::from_static("x-real-ip");
+const ROOM: HeaderName = HeaderName::from_static("x-stadion-room");
+const PLAYER: HeaderName = HeaderName::from_static("x-stadion-player");
 const HOP_BY_HOP: [&str; 6] = ["connection", "keep-alive", "proxy-connection", "te", "transfer-encoding", "upgrade"];
 
 fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
@@ -61,6 +65,19 @@ pub fn remove_hop_by_hop(headers: &mut HeaderMap) {
         headers.remove(name);
     }
     remove_where(headers, |name| HOP_BY_HOP.contains(&name.as_str()));
+}
+
+/// Each address that the request says it has come through, the nearest first.
+pub fn forwarded_for(headers: &HeaderMap) -> impl Iterator<Item = Option<IpAddr>> {
+    let address = |text: &str| text.parse().or_else(|_| text.parse().map(|it: SocketAddr| it.ip())).ok();
+    Vec::from_iter(tokens(headers, FOR).map(address)).into_iter().rev()
+}
+
+/// Tells the game the room and the player. No client can, in any spelling that a framework might take for ours.
+pub fn vouch(headers: &mut HeaderMap, room: Option<&String>, player: Option<&String>) {
+    remove_where(headers, |name| name.as_str().starts_with('x') && name.as_str().get(2..9) == Some("stadion"));
+    let value = |text: Option<&String>| HeaderValue::from_str(text?).ok();
+    headers.extend(value(room).map(|room| (ROOM, room)).into_iter().chain(value(player).map(|id| (PLAYER, id))));
 }
 
 /// `stripped` is the prefix that the game will not see.

@@ -13,7 +13,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::forward::Outcome;
+use super::outcome::Outcome;
 
 type Counters = Family<[(&'static str, &'static str); 1], Counter>;
 

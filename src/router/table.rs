@@ -14,10 +14,11 @@ use http::uri::Authority;
 use kube::core::ObjectMeta;
 use parking_lot::RwLock;
 use serde::Deserialize;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
+use super::gate::Gate;
 use crate::{
-    api::{GROUP, GameServer, LeanMeta, Meta, State, Timestamp, keys, now, resource},
+    api::{GROUP, GameServer, LeanMeta, Meta, Room, State, Timestamp, keys, now, resource},
     engine::{Cluster, Index, Key, Store, Watch},
     routes::{Pods, Served},
 };
@@ -43,8 +44,12 @@ struct Status {
 
 impl Outline {
     fn trim(&mut self) {
-        let is_read =
-            |key: &String| [keys::VERIFIED_ROUTE, keys::ADOPTED, keys::NETWORK_DISABLED].contains(&key.as_str());
+        let has = |key| self.annotation(key).is_some();
+        let needs_match = has(keys::ROOMS) || has(keys::TICKETS);
+        let is_read = |key: &String| {
+            [keys::VERIFIED_ROUTE, keys::ADOPTED, keys::NETWORK_DISABLED, keys::TICKETS].contains(&key.as_str())
+                || (needs_match && [keys::MATCH, keys::SESSIONS].contains(&key.as_str()))
+        };
         [&mut self.metadata.labels, &mut self.metadata.annotations]
             .into_iter()
             .flatten()
@@ -77,6 +82,7 @@ pub struct Backend {
     /// `None` unless the server is live and owns a pod that runs.
     pub pod: Option<Authority>,
     pub load: Arc<Load>,
+    pub gate: Option<Gate>,
     awaits_pod: bool,
     key: Key,
     uid: String,
@@ -102,8 +108,19 @@ pub struct Table {
     servers: Store<Outline>,
     /// The live servers that are not marked yet, by the label that their names give to a host.
     starting: Index<Outline>,
+    by_session: Index<Outline>,
+    /// Told of each change.
+    changed: Notify,
     pods: Pods,
     seats_for_each: usize,
+}
+
+/// Tries each place that a request could be for. Whoever has the whole host comes before any that has a path on it.
+pub fn first_place<T>(host: &str, path: &str, at: impl Fn(&str) -> Option<T>) -> Option<T> {
+    at(host).or_else(|| {
+        let name = path.split('/').nth(1)?;
+        at(&format!("{host}/{name}")).or_else(|| at(&format!("*.{}/{name}", host.split_once('.')?.1)))
+    })
 }
 
 impl Table {
@@ -113,7 +130,13 @@ impl Table {
             let is_starting = !server.status.state.is_final() && server.annotation(keys::VERIFIED_ROUTE).is_none();
             is_starting.then(|| server.name().replace('.', "-"))
         });
+        let by_session = Index::new(&servers, |server| {
+            let whole = server.annotation(keys::SESSIONS).map(|_| server.to_server());
+            Vec::from_iter(whole.iter().flat_map(GameServer::sessions).map(Into::into))
+        });
         let table = Arc::new(Self {
+            by_session,
+            changed: Notify::new(),
             entries: RwLock::default(),
             servers,
             starting,
@@ -122,7 +145,8 @@ impl Table {
         });
         let followed = table.clone();
         table.servers.subscribe(move |old, new| {
-            old.or(new).into_iter().for_each(|server| followed.refresh(Key::of(&**server), old.is_none()))
+            old.or(new).into_iter().for_each(|server| followed.refresh(Key::of(&**server), old.is_none()));
+            followed.changed.notify_waiters();
         });
         for pods in [&table.pods.owned, &table.pods.adopted] {
             let followed = table.clone();
@@ -137,14 +161,27 @@ impl Table {
         self.entries.read().by_server.len()
     }
 
-    /// A server that has the whole host comes before any that has a path on it.
     pub fn find(&self, host: &str, path: &str) -> Option<Arc<Backend>> {
         let entries = self.entries.read();
         let at = |place: &str| entries.by_place.get(place)?.iter().min_by_key(|one| (one.since, &one.key)).cloned();
-        at(host).or_else(|| {
-            let name = path.split('/').nth(1)?;
-            at(&format!("{host}/{name}")).or_else(|| at(&format!("*.{}/{name}", host.split_once('.')?.1)))
-        })
+        first_place(host, path, at)
+    }
+
+    pub fn holder_of(&self, room: &Room) -> Option<Arc<Backend>> {
+        let holders = self.by_session.get(&room.digest());
+        // Anyone who may write a server could list another namespace's room on it.
+        let server = holders.iter().find(|server| server.namespace() == room.namespace)?;
+        self.entries.read().by_server.get(&Key::of(&**server)).cloned()
+    }
+
+    pub async fn until_held(&self, room: &Room) {
+        loop {
+            let change = self.changed.notified();
+            if self.holder_of(room).is_some() {
+                return;
+            }
+            change.await;
+        }
     }
 
     /// Whether there is a sign that a server which cannot be found may be just ahead of the watches.
@@ -189,6 +226,7 @@ impl Table {
             pod: address.and_then(|address| SocketAddr::new(address, served.port).to_string().parse().ok()),
             since: held.map_or_else(|| if is_first_sight { server.created_at() } else { now() }, |held| held.since),
             awaits_pod: server.is_live() && address.is_none(),
+            gate: Gate::of(server),
             key: Key::of(server),
             uid: server.uid().into(),
             served,

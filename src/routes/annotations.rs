@@ -26,12 +26,21 @@ pub struct Reading {
 pub fn read(server: &GameServer, policy: &Policy) -> Reading {
     let reading = Reading { warnings: misplaced_and_unknown_keys(server), ..Default::default() };
     let mut reader = Reader { server, policy, reading };
+    reader.reading.errors.nest("metadata", server.access_problems());
     if server.wants_route() {
         reader.reading.route = reader.route().filter(|_| reader.reading.errors.is_empty());
     } else if [keys::INGRESS_DOMAIN, keys::INGRESS_FQDN, keys::ROUTER].iter().any(|key| reader.text(key).is_some()) {
         reader.warn(keys::INGRESS_MODE, "is missing, so there is no route; set it to \"domain\" or \"path\"");
     }
     reader.reading
+}
+
+/// The hosts and the path that the annotations give to the server's name. It runs no template.
+pub fn places(server: &GameServer) -> Option<(Vec<String>, String)> {
+    let mut reader = Reader { server, policy: &Policy::default(), reading: Reading::default() };
+    let mode = reader.mode()?;
+    let hosts = reader.hosts(mode).into_iter().map(|host| host.name).collect();
+    reader.reading.errors.is_empty().then(|| (hosts, mode.prefix(server)))
 }
 
 fn render_urls(template: &str, route: &Route, fields: &Fields) -> Result<[Vec<String>; 2], String> {
@@ -50,6 +59,12 @@ fn render_urls(template: &str, route: &Route, fields: &Fields) -> Result<[Vec<St
 enum Mode {
     Domain,
     Path,
+}
+
+impl Mode {
+    fn prefix(self, server: &GameServer) -> String {
+        if self == Self::Path { format!("/{}", server.name()) } else { String::new() }
+    }
 }
 
 struct Reader<'a> {
@@ -121,7 +136,7 @@ impl<'a> Reader<'a> {
         }
         let mut route = Route {
             hosts,
-            prefix: if mode? == Mode::Path { format!("/{}", server.name()) } else { String::new() },
+            prefix: mode?.prefix(server),
             strip_prefix: self.flag(keys::STRIP_PATH) && mode? == Mode::Path,
             probe_path: self.probe_path(),
             custom_urls: None,

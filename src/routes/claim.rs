@@ -43,6 +43,10 @@ fn lies_under(path: &str, outer: &str) -> bool {
 }
 
 impl Claim {
+    pub fn on_each<'a>(hosts: impl IntoIterator<Item = &'a String>, path: &str) -> Vec<Self> {
+        hosts.into_iter().map(|host| Self { host: host.clone(), path: path.into(), is_exact: false }).collect()
+    }
+
     /// From a rule of an Ingress or HTTPRoute. Of a regular expression, the plain text at its start counts.
     pub fn served(host: &str, path: &str, path_type: &Value) -> Option<Self> {
         let plain = path.trim_start_matches('^').replace("[.]", ".");
@@ -70,9 +74,6 @@ impl fmt::Display for Claim {
 
 impl Route {
     pub fn claims(&self) -> Vec<Claim> {
-        self.hosts
-            .iter()
-            .map(|host| Claim { host: host.name.clone(), path: self.prefix.clone(), is_exact: false })
-            .collect()
+        Claim::on_each(self.hosts.iter().map(|host| &host.name), &self.prefix)
     }
 }

@@ -8,18 +8,19 @@ use parking_lot::{Mutex, RwLock};
 
 use self::ledger::{Holder, Ledger};
 use super::{
-    Child, Gateway, HttpRoute, Ingress, Policy, Reason, Seen, Served,
+    Child, Gateway, HttpRoute, Ingress, Lobby, Policy, Reason, Seen, Served,
     claim::{Claim, Rival},
     entrances::Leads,
     route::Parent,
 };
 use crate::{
-    api::{GameServer, Meta, Timestamp, keys},
+    api::{Fleet, GameServer, Meta, Timestamp, keys},
     engine::{Key, Store},
 };
 
 /// How soon a refused server looks again.
 pub const RECHECK: Duration = Duration::from_secs(1);
+const FLEET: &str = "Fleet";
 
 type Reserved = Arc<Mutex<Vec<(Key, Claim)>>>;
 
@@ -60,7 +61,7 @@ fn follow<Kind: Leads>(store: &Store<Child<Kind>>, ledger: &Arc<RwLock<Ledger>>,
             claims.retain(|claim| !claim.path.is_empty() || doorways.iter().all(|doorway| doorway.host != claim.host));
             let server = Key::of_controller::<GameServer>(&**route).zip(route.controller().map(|one| one.uid.clone()));
             Holder {
-                piece: Some(Kind::PIECE),
+                kind: Kind::PIECE.as_str(),
                 key: Key::of(&**route),
                 server,
                 since: route.created_at(),
@@ -84,7 +85,7 @@ fn follow_router(servers: &Store<GameServer>, ledger: &Arc<RwLock<Ledger>>) {
             // Of one that was there before we were, only its server's age is known.
             let since = if old.is_none() { server.created_at() } else { crate::api::now() };
             Some(Holder {
-                piece: None,
+                kind: "GameServer",
                 server: Some((key.clone(), server.uid().into())),
                 key,
                 since,
@@ -123,20 +124,49 @@ impl Claims {
         Self { ledger, reserved: Arc::default(), servers, gateways, policy }
     }
 
+    pub fn follow_lobbies(&self, fleets: &Store<Fleet>) {
+        let ledger = self.ledger.clone();
+        fleets.subscribe(move |old, new| {
+            let [was, is] = [old, new].map(|fleet| fleet.and_then(|fleet| Some(Lobby::of(fleet)?.claims())));
+            let Some(fleet) = new.or(old).filter(|_| was != is) else { return };
+            let since = if old.is_none() { fleet.created_at() } else { crate::api::now() };
+            let holder = |claims| Holder {
+                kind: FLEET,
+                key: Key::of(&**fleet),
+                server: None,
+                since,
+                claims,
+                parents: Vec::new(),
+            };
+            let mut ledger = ledger.write();
+            was.into_iter().for_each(|claims| ledger.remove(&holder(claims)));
+            is.into_iter().for_each(|claims| ledger.insert(holder(claims)));
+        });
+    }
+
+    /// Fails if anything else is where the Fleet's rooms would be.
+    pub fn check_lobby(&self, fleet: &Fleet) -> Result<(), Reason> {
+        // With no name, it is not taken for a server of the Fleet's name.
+        let mut stranger = GameServer::default();
+        stranger.metadata.namespace = fleet.metadata.namespace.clone();
+        let is_other = |holder: &Holder| (holder.kind, &holder.key) != (FLEET, &Key::of(fleet));
+        Lobby::of(fleet).map_or(Ok(()), |lobby| self.check_among(is_other, &lobby.claims(), &stranger, None))
+    }
+
     /// Fails if a route that is not the server's is in the way. With `since`, only an older one counts.
     pub fn check(&self, claims: &[Claim], server: &GameServer, since: Option<Timestamp>) -> Result<(), Reason> {
         self.check_among(|_| true, claims, server, since)
     }
 
-    /// Fails if another server has had for longer what the router serves for this one.
+    /// Fails if another server, or a Fleet, has had for longer what the router serves for this one.
     pub fn check_served(&self, claims: &[Claim], server: &GameServer) -> Result<(), Reason> {
         let since = claims.iter().filter_map(|claim| self.ledger.read().held_since(server.uid(), claim)).max();
-        self.check_among(|holder| holder.server.is_some(), claims, server, since)
+        self.check_among(|holder| holder.server.is_some() || holder.kind == FLEET, claims, server, since)
     }
 
     fn check_among(
         &self,
-        counts: fn(&Holder) -> bool,
+        counts: impl Fn(&Holder) -> bool,
         claims: &[Claim],
         server: &GameServer,
         since: Option<Timestamp>,
@@ -156,7 +186,7 @@ impl Claims {
             if let Some(holder) = ledger.near(claim).find(is_in_the_way) {
                 return Err(match &holder.server {
                     Some((owner, _)) => clash(claim, "GameServer", owner),
-                    None => clash(claim, holder.piece.unwrap_or_default().as_str(), &holder.key),
+                    None => clash(claim, holder.kind, &holder.key),
                 });
             }
         }
@@ -187,7 +217,7 @@ impl Claims {
     /// `None` for the server's own route, and for a deleted server's, which only waits for the garbage collector.
     fn rival(&self, holder: &Holder, server: &GameServer) -> Option<Rival> {
         let Some((owner, uid)) = &holder.server else {
-            let is_own = self.policy.shares(server.namespace(), holder.key.namespace());
+            let is_own = holder.kind != FLEET && self.policy.shares(server.namespace(), holder.key.namespace());
             return Some(if is_own { Rival::OwnSite } else { Rival::OtherSite });
         };
         let exists =

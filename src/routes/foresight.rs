@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{
     Facts, Flavour, IngressClass, Installed, Reading, Reason, Route, Routes, certificate::asks_cert_manager, ingress,
 };
-use crate::api::{GameServer, Problems, keys};
+use crate::api::{Fleet, GameServer, Problems, keys};
 
 /// What is known of the cluster that a manifest is for.
 #[derive(Clone)]
@@ -48,6 +48,14 @@ impl Outlook {
             issuer_advice(server, route).into_iter().for_each(|advice| warn(keys::TLS_ISSUER, advice));
         }
         target.map_or(route.has_tls_secret(), |target| target.ends_tls)
+    }
+
+    /// No server's mark would tell that the Fleet's rooms are shadowed, so that is an error.
+    pub fn foresee_lobby(&self, fleet: &Fleet, errors: &mut Problems) {
+        if let Self::Cluster(routes) = self {
+            let field = format!("spec.template.metadata.annotations[{}]", keys::ROOMS);
+            errors.check(field, routes.claims.check_lobby(fleet));
+        }
     }
 
     fn facts(&self, server: &GameServer, route: &Route) -> (Facts, Vec<Reason>) {

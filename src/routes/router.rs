@@ -43,7 +43,7 @@ impl Served {
     }
 
     pub fn claims(&self) -> Vec<Claim> {
-        self.hosts.iter().map(|host| Claim { host: host.clone(), path: self.prefix.clone(), is_exact: false }).collect()
+        Claim::on_each(&self.hosts, &self.prefix)
     }
 
     /// As the annotations ask for it, or failing those as it is.

@@ -41,7 +41,8 @@ async fn every_example_passes_the_check_and_comes_into_service(t: &World) -> Res
         let path = entry?.path();
         if let Some(name) = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".yaml")) {
             t.stadion().arg("check").arg(&path).text()?;
-            let is_applied_elsewhere = ["allocation", "gateway-api", "persistent-world", "router"].contains(&name);
+            let is_applied_elsewhere =
+                ["allocation", "gateway-api", "persistent-world", "rooms", "router"].contains(&name);
             ensure!(is_applied_elsewhere || SIZES.iter().any(|(known, _)| *known == name), "no test applies {name}");
         }
     }

@@ -68,6 +68,8 @@ fn main() -> std::process::ExitCode {
         ports::tests(),
         router::marks::tests(),
         router::proxying::tests(),
+        router::rooms::tests(),
+        router::tickets::tests(),
         routes::tests(),
         security::tests(),
         sets::tests(),

@@ -2,3 +2,6 @@
 
 pub mod marks;
 pub mod proxying;
+pub mod rooms;
+pub mod tickets;
+mod venue;

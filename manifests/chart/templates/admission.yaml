@@ -16,6 +16,9 @@ spec:
     - name: allocation-api
       port: 9444
       targetPort: allocation-api
+    - name: rooms
+      port: 9445
+      targetPort: rooms
 {{- range $kind, $path := dict "Mutating" "mutate" "Validating" "validate" }}
 ---
 # Stadion fills in each caBundle. While it is down these are skipped, and the controller then reports what is wrong.

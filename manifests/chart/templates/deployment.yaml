@@ -11,6 +11,7 @@
             - {{ printf "--sidecar-image=%s" (include "stadion.image" .) | quote }}
             - --webhook-addrs=:9443
             - --allocation-api-addrs=:9444
+            - --rooms-addrs=:9445
             - --allocator-addrs=:8443
             {{- if .Values.allocator.disableMTLS }}
             - --disable-mtls
@@ -46,6 +47,8 @@
               containerPort: 9443
             - name: allocation-api
               containerPort: 9444
+            - name: rooms
+              containerPort: 9445
             - name: allocator
               containerPort: 8443
           # Calls keep coming until every proxy has heard that the pod is ending.

@@ -227,11 +227,11 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [stadion-tls, allocator-tls, allocator-client-ca]
+    resourceNames: [stadion-tls, stadion-tickets, allocator-tls, allocator-client-ca]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [stadion-tls]
+    resourceNames: [stadion-tls, stadion-tickets]
     verbs: [update]
   {{- end }}
 ---

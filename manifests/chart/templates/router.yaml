@@ -8,16 +8,16 @@ metadata:
   labels:
     {{- include "stadion.labels" . | nindent 4 }}
 {{- $servers := list
-  (dict "apiGroups" (list "agones.dev") "resources" (list "gameservers") "verbs" (list "list" "watch"))
+  (dict "apiGroups" (list "agones.dev") "resources" (list "gameservers" "fleets") "verbs" (list "list" "watch"))
   (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "list" "watch")) }}
 {{- $grants := list }}
 {{- range .Values.namespaces | default (list "") }}
 {{- $grants = append $grants (dict "name" "stadion-router" "namespace" . "rules" $servers) }}
 {{- end }}
-{{- with $router.tlsSecrets }}
-{{- $secrets := dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" . "verbs" (list "list" "watch") }}
-{{- $grants = append $grants (dict "name" "stadion-router-tls" "namespace" $.Release.Namespace "rules" (list $secrets)) }}
-{{- end }}
+{{- $home := list
+  (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (prepend $router.tlsSecrets "stadion-tickets") "verbs" (list "list" "watch"))
+  (dict "apiGroups" (list "discovery.k8s.io") "resources" (list "endpointslices") "verbs" (list "list" "watch")) }}
+{{- $grants = append $grants (dict "name" "stadion-router-home" "namespace" .Release.Namespace "rules" $home) }}
 {{- range $grant := $grants }}
 {{- $role := ternary "ClusterRole" "Role" (empty .namespace) }}
 {{- range $kind := list $role (print $role "Binding") }}

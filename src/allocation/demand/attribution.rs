@@ -69,6 +69,13 @@ impl Supplier {
     }
 }
 
+/// The most that the Fleet can come to. Infinite if its autoscaler's policy does not say.
+pub fn most_servers(autoscalers: &Autoscalers, fleet: &Fleet) -> f64 {
+    autoscalers.of(&Key::of(fleet)).pop().map_or(fleet.spec.replicas.into(), |autoscaler| {
+        Supplier::new(fleet, &autoscaler.spec.policy).room + f64::from(fleet.status.summary.allocated_replicas)
+    })
+}
+
 /// Those in the namespaces of `requests`, by name.
 pub fn suppliers(autoscalers: &Autoscalers, requests: &[Arc<Request>]) -> Vec<Supplier> {
     let namespaces: HashSet<_> = requests.iter().map(|request| request.namespace.as_str()).collect();

@@ -6,16 +6,14 @@ use crate::{
     api::Timestamp,
     engine::Key,
     routes::{
-        Piece,
         claim::{Claim, parent},
         route::Parent,
     },
 };
 
-/// One Ingress or HTTPRoute, or what the router serves for one server.
+/// One Ingress or HTTPRoute, or what the router serves for one GameServer or Fleet.
 pub struct Holder {
-    /// `None` for the router.
-    pub piece: Option<Piece>,
+    pub kind: &'static str,
     pub key: Key,
     /// The GameServer that owns it, with its uid.
     pub server: Option<(Key, String)>,
@@ -26,19 +24,19 @@ pub struct Holder {
 
 /// Files each claim under `<host>/<first segment>/`, and again with `~.<domain>` as its host, for wildcards to find.
 #[derive(Default)]
-pub struct Ledger(BTreeMap<(Box<str>, Option<Piece>, Key), Arc<Holder>>);
+pub struct Ledger(BTreeMap<(Box<str>, &'static str, Key), Arc<Holder>>);
 
 fn first_segment(claim: &Claim) -> &str {
     claim.path.split('/').nth(1).unwrap_or_default()
 }
 
 impl Holder {
-    fn entries(&self) -> impl Iterator<Item = (Box<str>, Option<Piece>, Key)> {
+    fn entries(&self) -> impl Iterator<Item = (Box<str>, &'static str, Key)> {
         let terms = self.claims.iter().flat_map(|claim| {
             [claim.host.clone(), format!("~.{}", parent(&claim.host))]
                 .map(|host| format!("{host}/{}/", first_segment(claim)))
         });
-        terms.map(|term| (term.into(), self.piece, self.key.clone()))
+        terms.map(|term| (term.into(), self.kind, self.key.clone()))
     }
 }
 
@@ -62,7 +60,7 @@ impl Ledger {
         let starts =
             [&*claim.host, &kin, ""].map(|host| Vec::from_iter(paths.iter().map(|path| format!("{host}{path}"))));
         starts.into_iter().flatten().flat_map(|start| {
-            let rest = self.0.range((start.as_str().into(), None, Key::default())..);
+            let rest = self.0.range((start.as_str().into(), "", Key::default())..);
             rest.take_while(move |((term, ..), _)| term.starts_with(&start)).map(|(_, holder)| &**holder)
         })
     }
@@ -93,8 +91,8 @@ mod tests {
     }
 
     fn holder(number: usize, claim: Claim) -> Holder {
-        let (piece, key) = (Some(Piece::Ingress), Key::new("", &number.to_string()));
-        Holder { piece, key, server: None, since: Timestamp::MIN, claims: vec![claim], parents: Vec::new() }
+        let (kind, key) = ("Ingress", Key::new("", &number.to_string()));
+        Holder { kind, key, server: None, since: Timestamp::MIN, claims: vec![claim], parents: Vec::new() }
     }
 
     #[test]

@@ -5,7 +5,7 @@
 //! | An upgrade | Every byte back, and [`FAREWELL`] once the player has finished |
 //! | `/stream` | The body back, as it comes |
 //! | `/never` | None |
-//! | Any other | JSON: the `pod` that was dialled, and the request's `path`, `version` and `headers` |
+//! | Any other | JSON: the `pod` that was dialled, and the request's `path`, `query`, `version` and `headers` |
 
 use std::{future::pending, net::Ipv4Addr};
 
@@ -81,8 +81,7 @@ async fn answer(mut request: Request<Incoming>, pod: String) -> http::Result<Res
         path => {
             let headers =
                 Value::from_iter(request.headers().iter().map(|(name, value)| (name.as_str(), value.to_str().ok())));
-            let seen =
-                json!({"pod": pod, "path": path, "version": format!("{:?}", request.version()), "headers": headers});
+            let seen = json!({"pod": pod, "path": path, "query": request.uri().query(), "version": format!("{:?}", request.version()), "headers": headers});
             Ok(Response::new(Either::Right(seen.to_string().into())))
         }
     }
@@ -94,9 +93,10 @@ async fn echo(upgrade: OnUpgrade) -> Result<()> {
     Ok(to.write_all(FAREWELL).await?)
 }
 
-/// Upgrades `connection`. What follows needs no framing, since neither the router nor this game reads any.
-pub async fn join<C: Connection>(mut connection: C, host: &str) -> Result<C> {
-    let request = format!("GET / HTTP/1.1\r\nHost: {host}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
+/// Upgrades `connection` for a host, and perhaps a path. What follows needs no framing, since neither the router nor this game reads any.
+pub async fn join<C: Connection>(mut connection: C, place: &str) -> Result<C> {
+    let (host, path) = place.split_once('/').unwrap_or((place, ""));
+    let request = format!("GET /{path} HTTP/1.1\r\nHost: {host}\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
     connection.write_all(request.as_bytes()).await?;
     let mut head = Vec::with_capacity(512);
     while !head.windows(4).any(|four| four == b"\r\n\r\n") && connection.read_buf(&mut head).await? > 0 {}

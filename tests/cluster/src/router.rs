@@ -57,6 +57,17 @@ impl Router {
         home.apply(&slice).await.map(drop)
     }
 
+    /// Tells the routers of `home` of a controller that is to serve them, and returns the flag that has it do so.
+    pub async fn add_allocator(cluster: &Cluster, home: &Kube) -> Result<(String, SocketAddr)> {
+        let address = SocketAddr::new(cluster.layout.own_address().parse()?, free_port()?);
+        let slice = json!({
+            "apiVersion": "discovery.k8s.io/v1", "kind": "EndpointSlice", "addressType": "IPv4",
+            "metadata": {"generateName": "rooms-", "labels": {"kubernetes.io/service-name": "stadion"}},
+            "ports": [{"name": "rooms", "port": address.port()}], "endpoints": [{"addresses": [address.ip()]}],
+        });
+        home.create(&slice).await.map(|_| (format!("--rooms-addrs={address}"), address))
+    }
+
     /// An Ingress that leads the hosts directly under `domain` to that Service.
     pub fn ingress(domain: &str) -> Value {
         let backend = json!({"service": {"name": ROUTER, "port": {"number": 80}}});

@@ -15,7 +15,7 @@ tests! {
 }
 
 /// What the chart makes of these `router` values, for the test's namespace.
-fn chart(t: &World, template: &str, values: Value) -> Result<String> {
+pub fn chart(t: &World, template: &str, values: Value) -> Result<String> {
     let values = json!({"namespaces": [t.namespace], "router": merged(json!({"enabled": true}), values)});
     let rendered = render(&[&format!("--set-json={values}"), &format!("--show-only=templates/{template}.yaml")])?;
     Ok(rendered.replace(SYSTEM_NAMESPACE, &t.namespace))

@@ -219,6 +219,7 @@ impl World {
 
     /// Starts a router for this namespace. Nothing leads to it yet.
     pub async fn router(&self, proxy: Option<&ApiProxy>, flags: &[&str]) -> Result<Router> {
+        self.grant_own_namespace().await?;
         let kubeconfig =
             self.kubeconfig(&format!("{}-router", self.namespace), proxy.map(|proxy| proxy.url.as_str())).await?;
         let namespaces = format!("--namespaces={}", self.namespace);

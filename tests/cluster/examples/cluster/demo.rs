@@ -1,4 +1,5 @@
 //! Two Fleets, with an Ingress for each server and with the router, become servers that a player reaches by URL.
+//! A third has rooms.
 
 use std::{
     future::pending,
@@ -14,6 +15,7 @@ use tokio::{net::TcpStream, time::timeout};
 
 const MANIFEST: &str = "examples/fleet.yaml";
 const ALLOCATION: &str = "examples/allocation.yaml";
+const ROOM: &str = "http://party.routed.localhost/rooms/demo/";
 
 pub async fn run(check: bool) -> Result<()> {
     let cluster = Cluster::enter(&Settings { simulated_nodes: 1, ..Settings::default() }).await?;
@@ -38,6 +40,7 @@ pub async fn run(check: bool) -> Result<()> {
     }
     if layout.containers {
         allocate_and_play(&cluster).await?;
+        share_a_room(&cluster).await?;
     } else {
         println!("\nThese servers are on a simulated node, so their URLs do not answer.");
         println!(
@@ -74,6 +77,26 @@ async fn allocate_and_play(cluster: &Cluster) -> Result<()> {
     play_and_tell(cluster, name, &url.parse()?).await
 }
 
+/// As two browser tabs would. The first is held while the Fleet's first server starts.
+async fn share_a_room(cluster: &Cluster) -> Result<()> {
+    kubectl(cluster, &["apply", "-f", "examples/rooms.yaml"])?;
+    cluster.kube.wait_for("Fleet", "party", |fleet| fleet["spec"]["replicas"] == 1).await?;
+    let (url, port) = (ROOM.parse::<Uri>()?, cluster.layout.host_http_port);
+    let (first, mut second) = (join(&url).await?, join(&url).await?);
+    ensure!(first.server == second.server, "{url} leads to both {} and {}", first.server, second.server);
+    second.play().await?;
+    println!(
+        "\nTwo players shared this room, on {}. Open it in two tabs, or change its name for another:",
+        first.server
+    );
+    println!("http://{}:{port}{}", url.host().unwrap_or_default(), url.path());
+    Ok(())
+}
+
+async fn join(url: &Uri) -> Result<Player> {
+    Player::join(&url.to_string(), Box::new(TcpStream::connect(PROXY_HTTP).await?)).await
+}
+
 async fn play_and_tell(cluster: &Cluster, name: &str, url: &Uri) -> Result<()> {
     let score = timeout(Duration::from_secs(30), play(name, url)).await.context("the game does not answer")??;
     let (host, port) = (url.host().unwrap_or_default(), cluster.layout.host_http_port);
@@ -103,7 +126,7 @@ fn name_and_url(server: &Value) -> Result<(String, Uri)> {
 
 /// There is no second try: the mark promises that the URL works.
 async fn play(name: &str, url: &Uri) -> Result<u64> {
-    let mut player = Player::join(&url.to_string(), Box::new(TcpStream::connect(PROXY_HTTP).await?)).await?;
+    let mut player = join(url).await?;
     ensure!(player.server == name, "{url} leads to {}, not to {name}", player.server);
     player.play().await
 }
