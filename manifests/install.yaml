@@ -2215,11 +2215,11 @@ rules:
     verbs: [create]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [stadion-tls, allocator-tls, allocator-client-ca]
+    resourceNames: [stadion-tls, stadion-tickets, allocator-tls, allocator-client-ca]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [stadion-tls]
+    resourceNames: [stadion-tls, stadion-tickets]
     verbs: [update]
 ---
 # Source: stadion/templates/allocation.yaml
@@ -2275,6 +2275,9 @@ spec:
     - name: allocation-api
       port: 9444
       targetPort: allocation-api
+    - name: rooms
+      port: 9445
+      targetPort: rooms
 ---
 # Source: stadion/templates/allocation.yaml
 apiVersion: v1
@@ -2342,6 +2345,7 @@ spec:
             - "--sidecar-image=stadion:0.1.0"
             - --webhook-addrs=:9443
             - --allocation-api-addrs=:9444
+            - --rooms-addrs=:9445
             - --allocator-addrs=:8443
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
@@ -2363,6 +2367,8 @@ spec:
               containerPort: 9443
             - name: allocation-api
               containerPort: 9444
+            - name: rooms
+              containerPort: 9445
             - name: allocator
               containerPort: 8443
           # Calls keep coming until every proxy has heard that the pod is ending.

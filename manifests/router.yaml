@@ -36,6 +36,7 @@ rules:
     - agones.dev
     resources:
     - gameservers
+    - fleets
     verbs:
     - list
     - watch
@@ -58,6 +59,49 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: stadion-router
+subjects:
+  - kind: ServiceAccount
+    name: stadion-router
+    namespace: stadion-system
+---
+# Source: stadion/templates/router.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: stadion-router-home
+  namespace: "stadion-system"
+  labels:
+    app.kubernetes.io/name: stadion
+rules:
+  - apiGroups:
+    - ""
+    resourceNames:
+    - stadion-tickets
+    resources:
+    - secrets
+    verbs:
+    - list
+    - watch
+  - apiGroups:
+    - discovery.k8s.io
+    resources:
+    - endpointslices
+    verbs:
+    - list
+    - watch
+---
+# Source: stadion/templates/router.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: stadion-router-home
+  namespace: "stadion-system"
+  labels:
+    app.kubernetes.io/name: stadion
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: stadion-router-home
 subjects:
   - kind: ServiceAccount
     name: stadion-router
