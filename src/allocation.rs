@@ -23,6 +23,7 @@ pub mod rooms;
 mod selector;
 pub mod service;
 mod sessions;
+mod shortage;
 mod thundernetes;
 pub mod trust;
 mod waitlist;

@@ -34,6 +34,7 @@ pub mod traffic;
 mod watch;
 
 pub use budget::Budget;
+pub use cache::Version;
 pub use client::{ApiError, Sender};
 pub use cluster::Cluster;
 pub use controller::{Controller, Phase, Reconciler, Running};

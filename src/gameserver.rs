@@ -77,7 +77,8 @@ impl Lifecycle {
             (Some(server), None) => pool.release(server),
             (None, None) => {}
         });
-        let (node_load, namespaces) = (NodeLoad::new(&servers), namespace::Furnishings::new(cluster));
+        let (node_load, namespaces) =
+            (NodeLoad::new(&servers), namespace::Furnishings::new(cluster, &options.sidecar.account));
         let stateful_sets = cluster.trimmed_store(Watch::default(), adoption::StatefulSet::trim);
         Ok(Arc::new(Self {
             servers,

@@ -63,6 +63,9 @@ pub struct Memory {
 /// The most servers that a set has use for, if something above it knows that its `replicas` is about to fall.
 pub type Ceiling = Box<dyn Fn(&GameServerSet) -> Option<usize> + Send + Sync>;
 
+/// Hears of each new server, and of how long it took to store.
+pub type CreationObserver = Box<dyn Fn(&GameServer, Duration) + Send + Sync>;
+
 /// What the set reconcilers share.
 pub struct Sets {
     pub store: Store<GameServerSet>,
@@ -71,6 +74,7 @@ pub struct Sets {
     pub status_pace: StatusPace,
     pub servers_by_owner: Index<GameServer>,
     pub ceiling: OnceLock<Ceiling>,
+    pub on_creation: OnceLock<CreationObserver>,
     members: Index<GameServer>,
     cordons: Cordons,
     options: Options,
@@ -99,6 +103,7 @@ impl Sets {
             status_pace: StatusPace::default(),
             servers_by_owner,
             ceiling: OnceLock::new(),
+            on_creation: OnceLock::new(),
             members,
             cordons,
             options,

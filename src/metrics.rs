@@ -55,17 +55,27 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_allocation(&self, Outcome { namespace, fleet, scheduling, refusal, took }: Outcome) {
+    pub fn count_allocation(&self, Outcome { namespace, fleet, scheduling, refusal, took, retries }: Outcome) {
         // A caller's own text must not make a series.
         let exists =
             |name: &&str| self.lifecycle.iter().any(|stores| stores.fleets.get(&Key::new(namespace, name)).is_some());
         let status = match refusal {
             None => "Allocated",
-            Some(Refusal::NoneLeft) => "UnAllocated",
+            Some(Refusal::NoneLeft(_)) => "UnAllocated",
             Some(Refusal::Contention) => "Contention",
             Some(_) => "error",
         };
-        self.history.count_allocation(fleet.filter(exists).unwrap_or(NO_FLEET), status, scheduling.as_str(), took);
+        self.history.count_allocation(
+            fleet.filter(exists).unwrap_or(NO_FLEET),
+            status,
+            scheduling.as_str(),
+            took,
+            retries,
+        );
+    }
+
+    pub fn count_creation(&self, server: &GameServer, took: Duration) {
+        self.history.count_creation(server, took);
     }
 
     /// Each queue comes with the plural of its kind.

@@ -60,7 +60,7 @@ pub use flavour::Flavour;
 pub use foresight::{Neighbours, Outlook};
 pub use gateway::Gateway;
 pub use http_route::HttpRoute;
-pub use ingress::Ingress;
+pub use ingress::{Ingress, strip_problem};
 pub use lobby::Lobby;
 pub use middleware::Middleware;
 pub use options::{GatewayApi, Options, Policy};

@@ -22,6 +22,7 @@ pub mod proto;
 mod replay;
 mod rest;
 mod sdk;
+mod socket_table;
 mod sockets;
 mod store;
 

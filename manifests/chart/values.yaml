@@ -3,6 +3,8 @@ image:
   repository: stadion
   # The chart's appVersion if empty.
   tag: ""
+  # Such as sha256:..., which then decides.
+  digest: ""
   pullPolicy: IfNotPresent
 
 # Manage only routes, beside a running Agones. Install with --skip-crds.
@@ -13,7 +15,25 @@ replicas: 2
 # Act, and have rights, only in these namespaces, which must exist. All if empty.
 namespaces: []
 
-# The ServiceAccounts that game pods run as. Their tokens may change only their own GameServer.
+# Route only these domains and their subdomains. Any if empty.
+allowedDomains: []
+# Where to probe a proxy that publishes no address, by ingress class or Gateway:
+#   traefik: [http://traefik.traefik.svc, https://traefik.traefik.svc]
+proxies: {}
+# Host ports, by name. `default` is 7000-8000 unless it is given:
+#   default: 7000-9000
+portRanges: {}
+
+# The container that serves the SDK in each game pod.
+sidecar:
+  # CPU and memory, as for any container. It requests 5m of CPU unless that is given.
+  resources: {}
+  # The names of Secrets, in each game namespace, for pulling its image.
+  pullSecrets: []
+  # What game pods run as if they name no account. stadion-sdk if empty.
+  serviceAccount: ""
+
+# Further ServiceAccounts that game pods run as. Their tokens may change only their own GameServer.
 sdkAccounts: [stadion-sdk, agones-sdk]
 
 # The allocator service. It refuses every client until the Secrets allocator-tls and allocator-client-ca exist.
@@ -27,16 +47,58 @@ allocator:
 # Further flags for `stadion controller`.
 extraArgs: []
 
-# For Stadion's own pods. A game's pod pulls the sidecar with the secrets in its own template.
+# The port on which the API server calls admission and allocation. By default 10250, which private clusters'
+# firewalls let through; with hostNetwork, 9443.
+apiServerPort: null
+# For the controller, where the control plane cannot reach pods. It then needs a node for each replica, and one to spare.
+hostNetwork: false
+
+# On every object that the chart makes, but for the CRDs.
+commonLabels: {}
+
+# For the pods of the controller and the router.
+podLabels: {}
+podAnnotations: {}
+env: []
 imagePullSecrets: []
 nodeSelector: {}
-tolerations: []
+# Nodes that were set aside for Agones are used, and preferred.
+tolerations:
+  - {key: agones.dev/agones-system, operator: Exists}
+affinity:
+  nodeAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - {weight: 1, preference: {matchExpressions: [{key: agones.dev/agones-system, operator: Exists}]}}
+# Each gets its Deployment's labelSelector.
+topologySpreadConstraints:
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+# With no name, the chart makes the PriorityClass stadion, unless it is told not to.
 priorityClassName: ""
+createPriorityClass: true
+# Except on OpenShift, the user and group are 65532 unless they are given.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
 
+# The controller's.
 resources:
   requests:
     cpu: 100m
     memory: 64Mi
+  limits:
+    memory: 2Gi
+
+metrics:
+  # For the Prometheus Operator: a ServiceMonitor, a PrometheusRule, and the labels by which it selects them.
+  serviceMonitor: false
+  alerts: false
+  labels: {}
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false
 
 # One route for a whole domain, for servers with the annotation stadion.dev/router: "true".
 router:
@@ -71,3 +133,5 @@ router:
     requests:
       cpu: 100m
       memory: 64Mi
+    limits:
+      memory: 2Gi

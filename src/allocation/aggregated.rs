@@ -124,7 +124,9 @@ async fn create(
             object["metadata"]["name"] = json!(server.name());
             status_of(&server)
         }
-        Err(Refusal::NoneLeft) => json!({"state": "UnAllocated", "gameServerName": ""}),
+        Err(Refusal::NoneLeft(why)) => {
+            json!({"state": "UnAllocated", "gameServerName": "", "reason": why, "message": why.sentence()})
+        }
         Err(Refusal::Contention) => json!({"state": "Contention", "gameServerName": ""}),
         Err(Refusal::Invalid(problems)) => {
             let status = problems.as_status(GROUP, KIND, &object["metadata"]);

@@ -21,6 +21,7 @@ use super::{
     recheck::Recheck,
     request::Request,
     sessions::{Claim, Sessions, Standing},
+    shortage::Shortage,
     writer::Writer,
 };
 use crate::{
@@ -47,8 +48,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
-    #[error("there is no available GameServer to allocate")]
-    NoneLeft,
+    #[error("there is no available GameServer to allocate: {}", .0.sentence())]
+    NoneLeft(Shortage),
     #[error("other writers kept changing the chosen servers; try again")]
     Contention,
     #[error("{REQUESTS_AT_ONCE} allocations are already under way; try again")]
@@ -84,6 +85,8 @@ pub struct Outcome<'a> {
     pub scheduling: Scheduling,
     pub refusal: Option<&'a Refusal>,
     pub took: Duration,
+    /// How often another writer came first.
+    pub retries: usize,
 }
 
 pub struct Allocator {
@@ -161,26 +164,27 @@ impl Allocator {
     /// Every well-formed request passes through here, whichever way it came.
     pub(super) async fn allocate(&self, request: Request) -> Result<GameServer, Refusal> {
         let (mut request, began) = (Arc::new(request), Instant::now());
-        let outcome = self.allocate_in_time(&mut request).await;
+        let mut retries = 0;
+        let outcome = self.allocate_in_time(&mut request, &mut retries).await;
         let asked_for = request.selectors.iter().find_map(|selector| selector.match_labels.get(keys::FLEET));
         let fleet = outcome.as_ref().map_or(asked_for.map(String::as_str), GameServer::fleet_name);
         let result = outcome.as_ref().map_or_else(ToString::to_string, |server| server.name().into());
         debug!(namespace = request.namespace, fleet, took = ?began.elapsed(), request.is_dry_run, "allocation: {result}");
         if !request.is_dry_run {
             let (namespace, scheduling, refusal) = (&request.namespace, request.scheduling, outcome.as_ref().err());
-            (self.observer)(Outcome { namespace, fleet, scheduling, refusal, took: began.elapsed() });
+            (self.observer)(Outcome { namespace, fleet, scheduling, refusal, took: began.elapsed(), retries });
         }
         outcome
     }
 
-    async fn allocate_in_time(&self, request: &mut Arc<Request>) -> Result<GameServer, Refusal> {
+    async fn allocate_in_time(&self, request: &mut Arc<Request>, setbacks: &mut usize) -> Result<GameServer, Refusal> {
         self.check_namespace(&request.namespace).map_err(|problem| Refusal::Invalid(problem.into()))?;
         let place = self.places.of(&request.namespace).try_enter().ok_or(Refusal::Overloaded)?;
         let patience = DEADLINE + request.wait.unwrap_or_default();
         let work = async {
             self.synced.clone().await;
             Arc::get_mut(request).map(|request| self.book_room(request)).transpose()?;
-            let server = self.keep_choosing(request, place).await?;
+            let server = self.keep_choosing(request, place, setbacks).await?;
             self.invite(request, server).await
         };
         let late =
@@ -199,10 +203,15 @@ impl Allocator {
         Err(Problem { field: "namespace".into(), message })
     }
 
-    async fn keep_choosing(&self, request: &Arc<Request>, place: Place) -> Result<GameServer, Refusal> {
+    async fn keep_choosing(
+        &self,
+        request: &Arc<Request>,
+        place: Place,
+        setbacks: &mut usize,
+    ) -> Result<GameServer, Refusal> {
         let (mut room, board) = (Room::Working(place), &self.writer.board);
         let waits_until = Instant::now() + request.wait.filter(|_| !request.is_dry_run).unwrap_or_default();
-        let (mut setbacks, mut is_last_look) = (0_usize, false);
+        let mut is_last_look = false;
         loop {
             let old_claim = match self.session_state(request, is_last_look).await? {
                 // Its players may come back to a match that takes no new one.
@@ -215,7 +224,7 @@ impl Allocator {
                 }
                 SessionState::Free { old_claim } => old_claim,
             };
-            let among = if Instant::now() < *self.spread_until.lock() { SPREAD * (1 + setbacks.min(7)) } else { 1 };
+            let among = if Instant::now() < *self.spread_until.lock() { SPREAD * (1 + 7.min(*setbacks)) } else { 1 };
             let chosen = board.lock().choose(request, among);
             let Some((server, selector)) = chosen else {
                 if Instant::now() < waits_until {
@@ -230,7 +239,7 @@ impl Allocator {
                 if !writes.is_empty() {
                     let _ = select_all(writes.iter_mut().map(|write| write.changed().boxed())).await;
                 } else if is_last_look {
-                    return Err(Refusal::NoneLeft);
+                    return Err(Refusal::NoneLeft(self.shortage(request)));
                 } else {
                     is_last_look = !self.recheck.finds_any(request).await;
                 }
@@ -252,7 +261,7 @@ impl Allocator {
                 Err(Setback::Refused(refusal)) => return Err(refusal),
                 // Stopping between writes, the request is sure to have changed nothing.
                 Err(Setback::Overtaken) if waits_until.elapsed() > DEADLINE * 3 / 4 => return Err(Refusal::Contention),
-                Err(Setback::Overtaken) => (setbacks, is_last_look) = (setbacks + 1, false),
+                Err(Setback::Overtaken) => (*setbacks, is_last_look) = (*setbacks + 1, false),
             }
             if was_ready && self.writer.sessions.servers.get(&key).is_some_and(|now| now.state().is_taken()) {
                 *self.spread_until.lock() = Instant::now() + SPREAD_FOR;

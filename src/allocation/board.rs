@@ -7,9 +7,11 @@ use std::{collections::HashMap, mem, sync::Arc};
 
 use tokio::sync::{oneshot, watch};
 
-use super::{Refusal, candidates::Candidates, request::Request, sessions::Claim, waitlist::Waitlist};
+use super::{
+    Refusal, candidates::Candidates, request::Request, sessions::Claim, shortage::Shortage, waitlist::Waitlist,
+};
 use crate::{
-    api::{GameServer, Timestamp},
+    api::{GameServer, State, Timestamp},
     engine::Key,
 };
 
@@ -93,6 +95,18 @@ impl Board {
             let key = self.candidates.choose(request, selector, among)?;
             Some((self.candidates.get(&key)?.clone(), index))
         })
+    }
+
+    /// As far as the Ready and Allocated servers tell. A few of them are enough to go by.
+    pub fn shortage(&self, request: &Request) -> Shortage {
+        let alike = |state| {
+            request.selectors.iter().flat_map(move |one| self.candidates.alike(&request.namespace, one, state)).take(16)
+        };
+        match () {
+            () if alike(State::Ready).any(|server| !server.is_free()) => Shortage::NoneAvailable,
+            () if alike(State::Ready).chain(alike(State::Allocated)).next().is_some() => Shortage::AllTaken,
+            () => Shortage::NoMatch,
+        }
     }
 
     /// Returns whether the line is new, and so needs a writer.

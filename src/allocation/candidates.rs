@@ -18,7 +18,7 @@ use super::{
     selector::{Operator, Selector},
 };
 use crate::{
-    api::{GameServer, Meta, State},
+    api::{GameServer, Meta, State, keys},
     engine::Key,
     gameserver::NodeLoad,
 };
@@ -88,6 +88,15 @@ impl Candidates {
         chosen
     }
 
+    /// Those in that state that have the labels which the selector asks for, or would once they were routable.
+    pub fn alike(&self, namespace: &str, selector: &Selector, state: State) -> impl Iterator<Item = &GameServer> {
+        let mut wider = Selector { lists: Default::default(), ..selector.clone() };
+        wider.match_labels.remove(keys::ROUTABLE);
+        let servers =
+            self.shortlist(namespace, &wider, state).into_iter().flatten().filter_map(|key| self.servers.get(key));
+        servers.map(|server| &**server).filter(move |server| wider.would_match_labels(server))
+    }
+
     fn terms_of(&self, server: &GameServer) -> Vec<u64> {
         let labels = server.labels().iter().map(|(key, value)| Term::Label(key, value));
         let lists = server.status.lists.iter();
@@ -100,8 +109,8 @@ impl Candidates {
     }
 
     /// Sets that between them hold every match, and as few others as the index allows.
-    fn shortlist(&self, Question { namespace, selector, .. }: &Question) -> Vec<&HashSet<Key>> {
-        let having = |term: Term| self.by_term.get(&self.hasher.hash_one((namespace.as_str(), selector.state(), term)));
+    fn shortlist(&self, namespace: &str, selector: &Selector, state: State) -> Vec<&HashSet<Key>> {
+        let having = |term: Term| self.by_term.get(&self.hasher.hash_one((namespace, state, term)));
         let labels = selector.match_labels.iter().map(|(key, value)| Term::Label(key, value));
         let lists = selector.lists.iter().filter(|(_, filter)| !filter.contains_value.is_empty());
         let lists = lists.map(|(key, filter)| [Term::ListValue(key, &filter.contains_value), Term::ManyValues]);
@@ -126,7 +135,9 @@ impl Candidates {
             self.views.retain(|_, (_, used)| Some(*used) != oldest);
         }
         let mut view = View::default();
-        for key in self.shortlist(question).into_iter().flatten() {
+        for key in
+            self.shortlist(&question.namespace, &question.selector, question.selector.state()).into_iter().flatten()
+        {
             self.servers.get(key).inspect(|server| view.add(question, key, server, &self.node_load));
         }
         view

@@ -89,7 +89,7 @@ fn in_protocol_terms(mut problems: Problems) -> Refusal {
 impl From<Refusal> for Status {
     fn from(refusal: Refusal) -> Self {
         let code = match refusal {
-            Refusal::NoneLeft | Refusal::Overloaded | Refusal::TooManyWaiting(_) => Code::ResourceExhausted,
+            Refusal::NoneLeft(_) | Refusal::Overloaded | Refusal::TooManyWaiting(_) => Code::ResourceExhausted,
             Refusal::Contention => Code::Aborted,
             Refusal::Invalid(_) => Code::InvalidArgument,
             Refusal::Unavailable(_) => Code::Unavailable,

@@ -17,7 +17,7 @@ use serde_json::json;
 
 use crate::{
     api::{GameServer, Meta, Room, names, resource},
-    engine::{ApiError, Cluster, Index, Key, Store, Watch},
+    engine::{ApiError, Cluster, Index, Key, Store, Version, Watch},
 };
 
 const CLAIM_PREFIX: &str = "session-";
@@ -68,7 +68,7 @@ pub enum Standing {
 
 impl Claim {
     /// `None` for any other Lease, such as the leader's.
-    fn parts(&self) -> Option<(Session, Key, u64)> {
+    fn parts(&self) -> Option<(Session, Key, Version)> {
         let session = Session(self.name().strip_prefix(CLAIM_PREFIX)?.into());
         let (server, version) = self.spec.holder_identity.split_once('@')?;
         let (namespace, name) = server.split_once('/')?;
@@ -87,7 +87,7 @@ impl Claim {
     /// How the claim stands by this copy of its server. `None` if the copy is older than the claim.
     pub fn judge(&self, server: Arc<GameServer>) -> Option<Standing> {
         let (session, _, claimed) = self.parts()?;
-        match server.metadata.resource_version.as_ref()?.parse::<u64>().ok()? {
+        match server.metadata.resource_version.as_ref()?.parse::<Version>().ok()? {
             version if version < claimed => None,
             version if version == claimed => Some(Standing::Open(server)),
             _ if session.is_held_by(&server) => Some(Standing::Held(server)),

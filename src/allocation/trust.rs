@@ -97,13 +97,30 @@ impl FrontProxy {
         Self(follow(Api::namespaced(client, "kube-system"), AUTHENTICATION))
     }
 
-    /// Settings that demand a certificate from the request-header authority.
+    /// Settings that take a certificate only from the request-header authority. A client may show none, as the API server
+    /// does to webhooks, which can share the port. Without an authority they still work, and [`Self::is`] refuses everyone.
     pub fn tls(&self, identity: watch::Receiver<Option<Identity>>) -> Tls {
-        let settings = both((self.0.clone(), identity)).map(|(config, identity)| {
-            let config = config.map_err(anyhow::Error::msg)?;
-            let authority = entry(&config, "requestheader-client-ca-file");
-            let authority = authority.context("the API server runs without --requestheader-client-ca-file")?;
-            identity.tls_settings(Clients::trusting([authority.as_bytes()])?).context("the serving key is unusable")
+        let mut said = None;
+        let settings = both((self.0.clone(), identity)).map(move |(config, identity)| {
+            let clients = config.map_err(anyhow::Error::msg).and_then(|config| {
+                let authority = entry(&config, "requestheader-client-ca-file");
+                Clients::trusting([authority
+                    .context("the API server has no --requestheader-client-ca-file")?
+                    .as_bytes()])
+            });
+            let problem = clients.as_ref().err().map(|error| format!("{error:#}"));
+            if let Some(why) = problem.as_ref().filter(|_| problem != said) {
+                warn!("GameServerAllocations are refused: {why}");
+            }
+            said = problem;
+            let settings = match clients {
+                Ok(mut clients) => {
+                    clients.is_required = false;
+                    identity.tls_settings(Arc::new(clients))
+                }
+                Err(_) => identity.tls_settings(Arc::new(NoClientAuth)),
+            };
+            settings.context("the serving key is unusable")
         });
         publish("the allocation API", settings)
     }
@@ -129,7 +146,7 @@ pub fn service_tls(client: Client, namespace: &str, is_mutual: bool) -> Tls {
         }
         let files = clients.map_err(anyhow::Error::msg)?.data.unwrap_or_default();
         let clients = Clients::trusting(files.values().map(|file| &file.0[..])).context(CLIENTS_SECRET)?;
-        server::tls_settings(key.into(), clients)
+        server::tls_settings(key.into(), Arc::new(clients))
     });
     publish("the allocator service", settings)
 }

@@ -18,6 +18,7 @@ pub const ERRORED_AT: &str = "agones.dev/errored-at";
 pub const READY_CONTAINER_ID: &str = "agones.dev/ready-container-id";
 pub const DEV_ADDRESS: &str = "agones.dev/dev-address";
 pub const AUTOSCALER_SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub const KARPENTER_DO_NOT_DISRUPT: &str = "karpenter.sh/do-not-disrupt";
 /// Those that mean something on a GameServer.
 pub const AGONES_OWN: [&str; 8] =
     [FLEET, SET, SERVER, ROLE, LAST_ALLOCATED, ERRORED_AT, READY_CONTAINER_ID, DEV_ADDRESS];

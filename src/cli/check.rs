@@ -3,11 +3,12 @@
 mod document;
 #[cfg(test)]
 mod fuzz;
+mod relations;
 mod schema;
 
 use std::{
     collections::HashMap,
-    fs::File,
+    fs::{self, File},
     io::{self, BufWriter, Read, Write},
     path::{Path, PathBuf},
     process::ExitCode,
@@ -15,8 +16,12 @@ use std::{
 
 use k8s_openapi::api::core::v1::{PodTemplateSpec, Secret};
 use serde_json::Value;
+use walkdir::WalkDir;
 
-use self::document::{Document, SyntaxError};
+use self::{
+    document::{Document, SyntaxError},
+    relations::Relations,
+};
 use crate::{
     admission::{Kind, Surroundings, Verdict},
     allocation::aggregated,
@@ -28,7 +33,7 @@ const LARGEST_FILE: u64 = 16 << 20;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    /// YAML or JSON files, or - for standard input
+    /// YAML or JSON files, folders of them, or - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten, next_help_heading = "As on the controller")]
@@ -57,8 +62,10 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
         errors: 0,
         warnings: 0,
     };
-    for path in &options.files {
-        checker.check_file(path)?;
+    let files = Vec::from_iter(options.files.iter().flat_map(|path| files_under(path)).map(|path| (load(&path), path)));
+    let relations = Relations::among(files.iter().flat_map(|(documents, _)| documents).flatten().map(|it| &it.value));
+    for (documents, path) in &files {
+        checker.check_file(path, documents, &relations)?;
     }
     let Checker { mut out, checked, errors, warnings, .. } = checker;
     let count = |number, noun| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
@@ -67,7 +74,38 @@ pub fn run(options: Options) -> anyhow::Result<ExitCode> {
     Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
+/// A folder's manifests, but for hidden ones and Helm's templates. A path that gives none stands for itself.
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    let is_passed_over = |entry: &walkdir::DirEntry| {
+        let (name, is_in_chart) = (entry.file_name(), || entry.path().with_file_name("Chart.yaml").exists());
+        name.as_encoded_bytes().starts_with(b".") || name == "node_modules" || (name == "templates" && is_in_chart())
+    };
+    let is_manifest = |path: &Path| {
+        path.extension()
+            .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)))
+    };
+    let entries =
+        WalkDir::new(path).min_depth(1).sort_by_file_name().into_iter().filter_entry(|it| !is_passed_over(it));
+    // What cannot be entered is kept, so that reading it says why.
+    let found = Vec::from_iter(entries.filter_map(|entry| match entry {
+        Ok(entry) => Some(entry.into_path()).filter(|path| is_manifest(path) && !path.is_dir()),
+        Err(error) => error.path().map(Into::into),
+    }));
+    if found.is_empty() || path == Path::new("-") { vec![path.into()] } else { found }
+}
+
+type Loaded = Result<Vec<Document>, SyntaxError>;
+
+fn load(path: &Path) -> Loaded {
+    document::parse(&read(path).map_err(|error| SyntaxError { line: None, message: error.to_string() })?)
+}
+
 fn read(path: &Path) -> io::Result<Vec<u8>> {
+    if path.is_dir() {
+        return Err(fs::read_dir(path)
+            .err()
+            .unwrap_or(io::Error::other("this folder has no .yaml, .yml or .json file")));
+    }
     let source: Box<dyn Read> =
         if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
     let mut bytes = Vec::new();
@@ -78,18 +116,17 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 impl Checker {
-    fn check_file(&mut self, path: &Path) -> io::Result<()> {
+    fn check_file(&mut self, path: &Path, loaded: &Loaded, relations: &Relations) -> io::Result<()> {
         let file = if path == Path::new("-") { "<stdin>".into() } else { path.display().to_string() };
-        let bytes = read(path).map_err(|error| SyntaxError { line: None, message: error.to_string() });
-        match bytes.and_then(|bytes| document::parse(&bytes)) {
+        match loaded {
             // Perhaps the command that should have written it failed.
             Ok(documents) if documents.is_empty() => {
                 self.warnings += 1;
                 writeln!(self.out, "{file}: warning: holds no Kubernetes object")
             }
             Ok(documents) => {
-                self.surroundings.outlook = Outlook::File(neighbours(&documents).into());
-                documents.iter().try_for_each(|document| self.check_document(&file, document))
+                self.surroundings.outlook = Outlook::File(neighbours(documents).into());
+                documents.iter().try_for_each(|document| self.check_document(&file, document, relations))
             }
             Err(SyntaxError { line, message }) => {
                 self.errors += 1;
@@ -102,8 +139,10 @@ impl Checker {
         }
     }
 
-    fn check_document(&mut self, file: &str, document: &Document) -> io::Result<()> {
-        let Some(Verdict { errors, warnings, urls, .. }) = self.judge(&document.value) else { return Ok(()) };
+    fn check_document(&mut self, file: &str, document: &Document, relations: &Relations) -> io::Result<()> {
+        let Some(mut verdict) = self.judge(&document.value) else { return Ok(()) };
+        relations.check(&document.value, &mut verdict);
+        let Verdict { errors, warnings, urls, .. } = verdict;
         self.checked += 1;
         (self.errors, self.warnings) = (self.errors + errors.0.len(), self.warnings + warnings.0.len());
         let labelled = errors

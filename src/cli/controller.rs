@@ -226,6 +226,8 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     };
     let metrics = Metrics::new(servers.clone(), Some(stores));
     let counted = metrics.clone();
+    sets.on_creation.get_or_init(|| Box::new(move |server, took| counted.count_creation(server, took)));
+    let counted = metrics.clone();
     let observer = Box::new(move |outcome: Outcome| counted.count_allocation(outcome));
     let allocator =
         options.serving.allocation.is_served().then(|| Allocator::new(cluster, &autoscalers, home, observer));

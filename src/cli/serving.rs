@@ -49,23 +49,23 @@ pub async fn listen(
     }
     let certificate = (!callers.is_empty()).then(|| Certificate::new(client.clone(), home, callers));
 
-    if let (Some(address), Some(certificate)) = (webhook_addrs, &certificate) {
-        let (tls, router) = (certificate.tls(Arc::new(NoClientAuth)), admission::router(surroundings, sender.clone()));
-        let limits = Limits { body_bytes: admission::LARGEST_REVIEW, ..Limits::API };
-        ports.push(Port { listener: address.listen("webhooks").await?, tls: Some(tls), router, limits });
-    }
+    let mut webhooks = webhook_addrs.as_ref().map(|address| (address, admission::router(surroundings, sender.clone())));
     if let (Some(address), Some(certificate), Some(allocator)) =
         (&allocation.allocation_api_addrs, &certificate, &allocator)
     {
-        let front_proxy = FrontProxy::follow(client.clone());
-        let (tls, router) =
+        let (front_proxy, mut limits) = (FrontProxy::follow(client.clone()), allocation::PORT_LIMITS);
+        let (tls, mut router) =
             (front_proxy.tls(certificate.identity()), aggregated::router(allocator.clone(), front_proxy));
-        ports.push(Port {
-            listener: address.listen("the allocation API").await?,
-            tls: Some(tls),
-            router,
-            limits: allocation::PORT_LIMITS,
-        });
+        // Some clouds let the control plane reach only one port that a pod can have.
+        if let Some((_, webhooks)) = webhooks.take_if(|(theirs, _)| *theirs == address) {
+            (router, limits.body_bytes) = (webhooks.merge(router), admission::LARGEST_REVIEW);
+        }
+        ports.push(Port { listener: address.listen("the API server").await?, tls: Some(tls), router, limits });
+    }
+    if let (Some((address, router)), Some(certificate)) = (webhooks, &certificate) {
+        let (tls, limits) =
+            (certificate.tls(Arc::new(NoClientAuth)), Limits { body_bytes: admission::LARGEST_REVIEW, ..Limits::API });
+        ports.push(Port { listener: address.listen("webhooks").await?, tls: Some(tls), router, limits });
     }
     if let (Some(address), Some(allocator)) = (&allocation.rooms_addrs, &allocator) {
         let (listener, router) = (address.listen("the router").await?, rooms::router(allocator.clone()));

@@ -1,11 +1,14 @@
 //! `stadion status`: why can't players connect?
 
+mod capacity;
 mod facts;
 mod failures;
 mod footing;
 mod links;
+mod outages;
 mod overview;
 mod route_links;
+mod stripping;
 
 use std::{
     io::{self, Write},
@@ -66,13 +69,28 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
     if let Some(invalid) = name.into_iter().chain([&*home]).find(|name| !names::is_dns_subdomain(name)) {
         bail!("{invalid:?} is not a valid name");
     }
-    let Some(name) = name else { return print(&Overview::read(&sender, namespace, None).await?, options.output) };
+    let Some(name) = name else {
+        return print(
+            &Overview::read(&sender, namespace, None).await?.with_outages(&sender, &home).await,
+            options.output,
+        );
+    };
 
     if let Some(server) = find_server(&sender, namespace, name).await? {
         let records = failures::read(&sender, server.namespace(), keys::SERVER, name).await?;
         let is_its_own = |record: &_| server.failure().is_some() && Meta::created_at(record) >= server.created_at();
         let failure = records.into_iter().find(is_its_own);
+        let unstripped = stripping::Stripping::read(&sender).await.problem_of(&server);
         let mut chain = Chain::of(&Facts::read(&sender, server).await);
+        if let Some(cause) = unstripped {
+            chain.add(
+                "strip-path",
+                links::broken(cause, "Mend that, or remove the annotation and have the game take its path."),
+            );
+        }
+        if let Some(cause) = outages::of_leader(&sender).await {
+            chain.add("controller", links::broken(cause, crate::routes::IS_STADION_RUNNING));
+        }
         chain.failure = failure;
         if options.probe {
             chain.probe().await;
@@ -87,7 +105,7 @@ pub async fn run(options: Options) -> anyhow::Result<ExitCode> {
         let place = if options.all_namespaces { "any namespace".into() } else { format!("the namespace {home}") };
         bail!("there is no GameServer or Fleet named {name} in {place}");
     }
-    print(&overview, options.output)
+    print(&overview.with_outages(&sender, &home).await, options.output)
 }
 
 async fn find_server(sender: &Sender, namespace: &str, name: &str) -> anyhow::Result<Option<GameServer>> {

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use super::Key;
 use crate::api::Meta;
 
-pub type Version = u64;
+pub type Version = u128;
 type Listener<K> = Box<dyn Fn(Option<&Arc<K>>, Option<&Arc<K>>) + Send + Sync>;
 
 pub fn parse_version(text: Option<&str>) -> Version {

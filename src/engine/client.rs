@@ -8,15 +8,22 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use futures::AsyncReadExt;
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::{
+    Method, Request, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use kube::{
     Client, Config,
+    client::ClientBuilder,
     config::{KubeConfigOptions, Kubeconfig},
     core::Status,
 };
 use serde_json::Value;
+use tower::{BoxError, util::AndThenLayer};
 
 const DEADLINE: Duration = Duration::from_secs(15);
+/// A leader must still have time to renew its Lease.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3);
 const TOO_LARGE: [&str; 2] = ["etcdserver: request is too large", "trying to send message larger than max"];
 /// Names our writes in audit logs.
 const USER_AGENT: &str = concat!("stadion/", env!("CARGO_PKG_VERSION"));
@@ -44,7 +51,17 @@ pub async fn connect_to_context(kubeconfig: Option<&Path>, context: Option<&str>
     // kube would repeat writes for minutes, not knowing whether they took effect.
     config.default_retry = false;
     config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(USER_AGENT)));
-    Client::try_from(config).context("cannot use the credentials in the kubeconfig")
+    let builder = ClientBuilder::try_from(config).context("cannot use the credentials in the kubeconfig")?;
+    Ok(builder.with_layer(&AndThenLayer::new(honour_retry_after)).build())
+}
+
+/// Holds back a 429 for as long as it asks, so that no caller's next try comes sooner.
+async fn honour_retry_after<B>(reply: Response<B>) -> Result<Response<B>, BoxError> {
+    let asked = reply.headers().get(RETRY_AFTER).filter(|_| reply.status() == StatusCode::TOO_MANY_REQUESTS);
+    if let Some(seconds) = asked.and_then(|seconds| seconds.to_str().ok()?.parse().ok()) {
+        tokio::time::sleep(Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)).await;
+    }
+    Ok(reply)
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -199,4 +216,18 @@ where
 pub async fn within_deadline<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
     let reply = tokio::time::timeout(DEADLINE, request).await;
     Ok(reply.map_err(|_| ApiError::timed_out())??)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_429_is_held_for_as_long_as_it_asks_within_reason() {
+        for (status, asked, held) in [(429, "2", 2), (429, "3600", 3), (429, "soon", 0), (200, "2", 0)] {
+            let (began, reply) = (tokio::time::Instant::now(), Response::builder().status(status));
+            honour_retry_after(reply.header(RETRY_AFTER, asked).body(()).unwrap()).await.unwrap();
+            assert_eq!(began.elapsed().as_secs(), held);
+        }
+    }
 }

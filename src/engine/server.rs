@@ -85,7 +85,7 @@ pub struct Port {
 }
 
 /// `HOST:PORT`, or `:PORT` for every interface.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Address(String);
 
 impl FromStr for Address {

@@ -30,7 +30,7 @@ use tracing::{debug, warn};
 
 use super::{
     ApiError, Events, Key, Object, Sender, Store,
-    cache::parse_version,
+    cache::{Version, parse_version},
     client::within_deadline,
     reads::{Unreadable, collection, header},
     retry::Backoff,
@@ -202,7 +202,7 @@ impl<K: Object> Watcher<K> {
                     }
                 }
                 Err(error) if error.is_not_found() && feed.watch.need == Need::Optional => {
-                    self.store.cache.end_list(self.store.cache.begin_list(), self.scope(), u64::MAX);
+                    self.store.cache.end_list(self.store.cache.begin_list(), self.scope(), Version::MAX);
                     self.set_freshness(Freshness::NotServed);
                     self.wait_for_definition(&resource).await;
                 }

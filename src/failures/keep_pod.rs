@@ -52,7 +52,7 @@ impl Reconciler<GameServer> for KeepPod {
             let owners = pod.metadata.owner_references.iter().flatten();
             let mut records = owners.filter_map(|owner| self.0.records.get(&Key::new(pod.namespace(), &owner.name)));
             // A record is never changed, so its version tells the order.
-            records.next()?.metadata.resource_version.as_ref()?.parse::<u64>().ok()
+            records.next()?.metadata.resource_version.as_ref()?.parse::<crate::engine::Version>().ok()
         };
         let mut kept = Vec::from_iter(kept.iter().filter_map(|pod| Some((Reverse(failed_at(pod)?), pod))));
         kept.sort_by_key(|(failed_at, _)| *failed_at);

@@ -4,7 +4,7 @@ use anyhow::{Context, bail};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Lifecycle, fail, namespace::SDK_ACCOUNT, needs_pod, pod};
+use super::{Lifecycle, fail, needs_pod, pod};
 use crate::{
     api::{Cause, GameServer, Meta, State},
     engine::{Key, Pass, Phase, Reconciler},
@@ -37,7 +37,8 @@ impl Reconciler<GameServer> for Launch {
         let mut created = self.0.pods.owned.create(pod.clone()).await;
         // Manifests for Agones may name its account, which only its chart makes. Ours has the same rights.
         if created.as_ref().is_err_and(|error| error.to_string().contains(r#"serviceaccount "agones-sdk" not found"#)) {
-            (pod["spec"]["serviceAccountName"], pod["spec"]["serviceAccount"]) = (SDK_ACCOUNT.into(), Value::Null);
+            (pod["spec"]["serviceAccountName"], pod["spec"]["serviceAccount"]) =
+                (self.0.sidecar.account.clone().into(), Value::Null);
             created = self.0.pods.owned.create(pod).await;
         }
         let Err(error) = created else { return Ok(()) };

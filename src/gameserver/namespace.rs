@@ -15,7 +15,7 @@ use crate::{
     engine::{Cluster, Key, Limiter, Object, Pass, Phase, Queue, Reconciler, Store, Watch},
 };
 
-/// The name of the ServiceAccount, its RoleBinding, and the installed ClusterRole that this binds.
+/// The name of the installed ClusterRole, and by default of the ServiceAccount that is bound to it.
 pub const SDK_ACCOUNT: &str = "stadion-sdk";
 /// Agones' name, since a pod under two budgets can never be evicted.
 const BUDGET: &str = "agones-gameserver-safe-to-evict-false";
@@ -34,6 +34,7 @@ known_by_metadata!(RoleBinding, "rbac.authorization.k8s.io", "rolebindings");
 known_by_metadata!(PodDisruptionBudget, "policy", "poddisruptionbudgets");
 
 pub struct Furnishings {
+    account: String,
     accounts: Store<ServiceAccount>,
     bindings: Store<RoleBinding>,
     budgets: Store<PodDisruptionBudget>,
@@ -43,11 +44,18 @@ pub struct Furnishings {
 }
 
 impl Furnishings {
-    pub fn new(cluster: &mut Cluster) -> Self {
+    pub fn new(cluster: &mut Cluster, account: &str) -> Self {
         let label = Some(format!("{}=sdk", keys::FURNISHING));
         let watch = || Watch { label: label.clone(), writes: &["create"], ..Default::default() };
         let (accounts, bindings, budgets) = (cluster.store(watch()), cluster.store(watch()), cluster.store(watch()));
-        Self { accounts, bindings, budgets, furnished: Arc::default(), one_at_a_time: Limiter::new(1, 0) }
+        Self {
+            account: account.into(),
+            accounts,
+            bindings,
+            budgets,
+            furnished: Arc::default(),
+            one_at_a_time: Limiter::new(1, 0),
+        }
     }
 
     /// When one is deleted, has a server of that namespace put it back.
@@ -77,8 +85,8 @@ impl Furnishings {
     }
 
     pub fn is_account_newer_than(&self, pod: &Pod) -> bool {
-        let account = || self.accounts.get(&Key::new(pod.namespace(), SDK_ACCOUNT));
-        &*pod.spec.service_account_name == SDK_ACCOUNT
+        let account = || self.accounts.get(&Key::new(pod.namespace(), &self.account));
+        *pod.spec.service_account_name == *self.account
             && account().is_some_and(|account| account.created_at() > pod.created_at())
     }
 
@@ -87,15 +95,17 @@ impl Furnishings {
         if self.are_in(namespace) {
             return Ok(());
         }
+        let binding_name =
+            if self.account == SDK_ACCOUNT { SDK_ACCOUNT.into() } else { format!("{SDK_ACCOUNT}-{}", self.account) };
         let binding = json!({
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": SDK_ACCOUNT},
-            "subjects": [{"kind": "ServiceAccount", "name": SDK_ACCOUNT, "namespace": namespace}],
+            "subjects": [{"kind": "ServiceAccount", "name": self.account, "namespace": namespace}],
         });
         let budget =
             json!({"spec": {"maxUnavailable": "0%", "selector": {"matchLabels": {keys::SAFE_TO_EVICT: "false"}}}});
         tokio::try_join!(
-            create_if_missing(&self.accounts, Key::new(namespace, SDK_ACCOUNT), json!({})),
-            create_if_missing(&self.bindings, Key::new(namespace, SDK_ACCOUNT), binding),
+            create_if_missing(&self.accounts, Key::new(namespace, &self.account), json!({})),
+            create_if_missing(&self.bindings, Key::new(namespace, &binding_name), binding),
             create_if_missing(&self.budgets, Key::new(namespace, BUDGET), budget),
         )?;
         self.furnished.lock().insert(namespace.into());

@@ -52,7 +52,10 @@ fn add_eviction_settings(pod: &mut PodDraft, server: &GameServer) {
     let safe = server.status.eviction.unwrap_or_default().safe;
     let (by_drain, by_autoscaler) = (safe != EvictionSafe::Never, safe == EvictionSafe::Always);
     pod.metadata.labels.entry(keys::SAFE_TO_EVICT.into()).or_insert(by_drain.to_string());
-    pod.metadata.annotations.entry(keys::AUTOSCALER_SAFE_TO_EVICT.into()).or_insert(by_autoscaler.to_string());
+    let annotations = &mut pod.metadata.annotations;
+    if annotations.entry(keys::AUTOSCALER_SAFE_TO_EVICT.into()).or_insert(by_autoscaler.to_string()) != "true" {
+        annotations.entry(keys::KARPENTER_DO_NOT_DISRUPT.into()).or_insert("true".into());
+    }
 }
 
 fn add_ports(pod: &mut PodDraft, server: &GameServer) {

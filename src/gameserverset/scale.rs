@@ -163,9 +163,10 @@ impl Scale {
             }
         }
         lifecycle.ports.assign(&mut server).map_err(|problem| anyhow::anyhow!("spec.template.{problem}"))?;
-        let unstored = Unstored(&server, lifecycle);
+        let (unstored, began) = (Unstored(&server, lifecycle), Instant::now());
         lifecycle.servers.create(json!(server)).await?;
         std::mem::forget(unstored);
+        self.0.on_creation.get().inspect(|observer| observer(&server, began.elapsed()));
         Ok(())
     }
 }

@@ -23,6 +23,8 @@ use crate::{
     engine::{Key, Store},
 };
 
+const REQUEST_SECONDS: [f64; 12] = [0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0];
+
 /// A family that knows its members, so that they can be dropped.
 struct Series<M> {
     family: Family<Labels, M>,
@@ -55,7 +57,11 @@ pub struct History {
     limits_reached: Series<Counter>,
     durations: Series<Histogram>,
     time_to_routable: Series<Histogram>,
+    creations: Series<Histogram>,
     allocations: Series<Histogram>,
+    retries: Series<Histogram>,
+    /// Those of every replica, as the servers show them.
+    stored_allocations: Series<Counter>,
     /// When each server entered its state, if we saw that.
     entered_at: Mutex<HashMap<Key, Instant>>,
 }
@@ -67,9 +73,10 @@ impl History {
             limits_reached: Series::new(Counter::default),
             durations: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 15))),
             time_to_routable: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 11))),
-            allocations: Series::new(|| {
-                Histogram::new([0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1.0, 2.0, 3.0])
-            }),
+            creations: Series::new(|| Histogram::new(REQUEST_SECONDS)),
+            allocations: Series::new(|| Histogram::new(REQUEST_SECONDS)),
+            retries: Series::new(|| Histogram::new([1.0, 2.0, 3.0, 4.0, 5.0])),
+            stored_allocations: Series::new(Counter::default),
             entered_at: Mutex::default(),
         });
         let (recorder, store) = (history.clone(), servers.clone());
@@ -92,15 +99,25 @@ impl History {
                 self.durations.of(&in_state(old)).observe(since.elapsed().as_secs_f64());
             }
         }
+        if old.is_some_and(|old| old.annotation(keys::LAST_ALLOCATED) != new.annotation(keys::LAST_ALLOCATED)) {
+            new.current_match().map(|_| self.stored_allocations.of(&place).inc());
+        }
         if new.is_routable() && old.is_some_and(|old| old.label(keys::ROUTABLE).is_none()) {
             self.time_to_routable.of(&place).observe(Timestamp::now().duration_since(new.created_at()).as_secs_f64());
         }
     }
 
-    pub fn count_allocation(&self, fleet: &str, status: &str, scheduling: &str, took: Duration) {
+    pub fn count_allocation(&self, fleet: &str, status: &str, scheduling: &str, took: Duration, retries: usize) {
         let single_cluster = [("cluster_name", "none"), ("is_multicluster", "false")];
         let outcome = [("fleet_name", fleet), ("status", status), ("scheduling_strategy", scheduling)];
-        self.allocations.of(&[&outcome[..], &single_cluster].concat()).observe(took.as_secs_f64());
+        let all = [&outcome[..], &single_cluster].concat();
+        self.allocations.of(&all).observe(took.as_secs_f64());
+        self.retries.of(&all).observe(retries as f64);
+    }
+
+    pub fn count_creation(&self, server: &GameServer, took: Duration) {
+        let place = [("fleet_name", fleet_of(server)), ("namespace", server.namespace())];
+        self.creations.of(&place).observe(took.as_secs_f64());
     }
 
     /// `present` holds each namespace and fleet that exists or has servers.
@@ -109,8 +126,10 @@ impl History {
         let is_present = |namespace: Option<&str>, fleet: &str| {
             namespace.map_or(names.contains(fleet), |namespace| present.contains(&(namespace, fleet)))
         };
-        [&self.entries, &self.limits_reached].iter().for_each(|series| series.retain(&is_present));
-        [&self.durations, &self.time_to_routable, &self.allocations]
+        [&self.entries, &self.limits_reached, &self.stored_allocations]
+            .iter()
+            .for_each(|series| series.retain(&is_present));
+        [&self.durations, &self.time_to_routable, &self.creations, &self.allocations, &self.retries]
             .iter()
             .for_each(|series| series.retain(&is_present));
     }
@@ -124,6 +143,7 @@ impl History {
                 "This replica's allocations",
                 &self.allocations,
             );
+            histogram("agones_gameserver_allocations_retry_total", "How often each had to choose again", &self.retries);
         }
         if is_leader {
             histogram(
@@ -134,6 +154,12 @@ impl History {
         }
         if is_leader && runs_lifecycle {
             histogram("agones_gameserver_state_duration", "Seconds that servers spent in a state", &self.durations);
+            histogram(
+                "agones_gameserver_creation_duration",
+                "Seconds that a set took to store a server",
+                &self.creations,
+            );
+            registry.register("agones_gameservers_allocations", "Allocations", self.stored_allocations.family.clone());
             registry.register("agones_gameservers", "Entries into a state", self.entries.family.clone());
             registry.register(
                 "stadion_limits_reached",

@@ -79,6 +79,17 @@ pub fn class_name(facts: &Facts) -> Option<String> {
     named.or_else(present).or_else(|| Some(IngressClass::default_among(&facts.classes)?.name())).map(Into::into)
 }
 
+/// Why an Ingress cannot strip the path, if the route asks for that.
+pub fn strip_problem(route: &Route, facts: &Facts) -> Option<String> {
+    let class = class_name(facts).filter(|_| route.strip_prefix && matches!(route.via, Via::Class(_)))?;
+    let why = match Flavour::of_class(&class, &facts.classes).unwrap_or(Flavour::Other) {
+        Flavour::Traefik if !facts.installed.middlewares => "Traefik's Middleware CRD is not installed",
+        flavour if !flavour.can_strip() => "this ingress controller cannot strip a path; use the gateway backend",
+        _ => return None,
+    };
+    Some(format!("{} has no effect: {why}", keys::STRIP_PATH))
+}
+
 pub fn names_a_secret(server: &GameServer) -> bool {
     server.annotation(keys::TLS_SECRET).is_some_and(|name| !name.trim().is_empty())
 }
@@ -103,13 +114,8 @@ impl Backend for Ingress {
         flavour.check(&route)?;
 
         let mut warnings = Vec::new();
-        let why_not_stripped = match flavour {
-            Flavour::Traefik if !facts.installed.middlewares => Some("Traefik's Middleware CRD is not installed"),
-            _ if !flavour.can_strip() => Some("this ingress controller cannot strip a path; use the gateway backend"),
-            _ => None,
-        };
-        if let Some(why) = why_not_stripped.filter(|_| route.strip_prefix) {
-            warnings.push(format!("{} has no effect: {why}", keys::STRIP_PATH));
+        if let Some(problem) = strip_problem(&route, facts) {
+            warnings.push(problem);
             route.strip_prefix = false;
         }
         let ends_tls = route.has_tls_secret();

@@ -3,14 +3,14 @@
 //! A short request can come and go between two looks at the table. It still raises the count, so a rise that the
 //! sidecar's own ports, the pod's other ports and the kubelet's probes do not explain is a visit to the game.
 
-mod table;
-
 use std::{collections::HashSet, io, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use self::table::Phase;
-use super::attendance::Look;
+use super::{
+    attendance::Look,
+    socket_table::{self as table, Phase},
+};
 use crate::engine::server;
 
 /// Lets the sidecar accept those of its own connections that the kernel has already counted.

@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::{Value, json};
 
 use super::{change::Change, ledger::Ledger, store::Store};
-use crate::api::{self, GameServer, State, Timestamp};
+use crate::api::{self, GameServer, State, Timestamp, keys};
 
 const RELOAD_INTERVAL: Duration = Duration::from_millis(200);
 /// More than Kubernetes would store.
@@ -61,14 +61,32 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(content)
 }
 
+/// `None` unless it is a Fleet or a set.
+fn first_server_of(mut owner: Value) -> Option<Value> {
+    let label =
+        [("Fleet", keys::FLEET), ("GameServerSet", keys::SET)].into_iter().find(|(kind, _)| owner["kind"] == *kind)?.1;
+    let (name, namespace) = (owner.pointer("/metadata/name").cloned(), owner.pointer("/metadata/namespace").cloned());
+    let mut server = owner.pointer_mut("/spec/template").filter(|template| template.is_object())?.take();
+    json_patch::merge(
+        &mut server,
+        &json!({"metadata": {"name": name, "namespace": namespace, "labels": {label: name}}}),
+    );
+    Some(server)
+}
+
 fn parse(content: &[u8]) -> anyhow::Result<GameServer> {
     let text = str::from_utf8(content).context("the file is not UTF-8")?;
     let documents: Vec<Value> = serde_saphyr::from_multiple(text.trim_start_matches('\u{feff}'))?;
     let is_server =
         |document: &Value| document.is_object() && document.get("kind").is_none_or(|kind| kind == "GameServer");
-    let mut servers = documents.into_iter().filter(is_server);
+    let has_server = documents.iter().any(is_server);
+    let in_file =
+        |document: Value| if has_server { Some(document).filter(is_server) } else { first_server_of(document) };
+    let mut servers = documents.into_iter().filter_map(in_file);
     let (Some(mut document), None) = (servers.next(), servers.next()) else {
-        bail!("the file must hold exactly one GameServer, with `kind: GameServer` or no kind");
+        bail!(
+            "the file must hold exactly one GameServer, with `kind: GameServer` or no kind, or else one Fleet or GameServerSet"
+        );
     };
     ensure!(
         ["metadata", "spec", "status"].iter().any(|part| document.get(part).is_some()),
@@ -104,4 +122,17 @@ pub fn follow_file(store: &Store, path: &Path) -> anyhow::Result<impl Future<Out
             loaded = content;
         }
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fleet_gives_a_server_made_from_its_template() {
+        let fleet = "kind: Fleet\nmetadata: {name: arena}\nspec: {template: {spec: {counters: {rooms: {count: 4}}}}}\n";
+        let server = parse(format!("{fleet}---\nkind: FleetAutoscaler\n").as_bytes()).unwrap();
+        assert_eq!((server.fleet_name(), server.status.counters["rooms"].count), (Some("arena"), 4));
+        assert!(parse(format!("{fleet}---\n{fleet}").as_bytes()).is_err());
+    }
 }

@@ -1,15 +1,13 @@
 //! Whether the game listens on its routed port, by the socket table of the pod. No connection is opened.
 
 use std::{
-    fs::File,
-    io::{self, BufRead, BufReader},
     net::{IpAddr, SocketAddr},
     time::Duration,
 };
 
 use tokio::time::timeout;
 
-use super::{change::Change, store::Store};
+use super::{change::Change, socket_table as table, store::Store};
 use crate::{
     api::{GameServer, Meta, NotListening, POD_IP, State, keys},
     engine::retry::Backoff,
@@ -18,7 +16,6 @@ use crate::{
 /// How often a game that listens is looked at again. One that does not is looked at sooner, at first.
 const INTERVAL: Duration = Duration::from_secs(5);
 const NAMED_PORTS: usize = 4;
-const LISTEN: &str = "0A";
 
 pub struct SocketTable {
     /// The sidecar's one port that is open to the network.
@@ -35,31 +32,10 @@ impl SocketTable {
 
     /// `None` if the table does not show even our own socket, as in some sandboxes.
     pub fn read(&self) -> Option<Listeners> {
-        let read = |path| File::open(path).and_then(|file| listening(BufReader::new(file)));
-        let mut all = read("/proc/net/tcp").ok()?;
-        all.extend(read("/proc/net/tcp6").unwrap_or_default());
+        let all = table::listeners().ok()?;
         let others = Vec::from_iter(all.iter().copied().filter(|socket| socket.port() != self.own_port));
         (others.len() < all.len()).then_some(Listeners(others))
     }
-}
-
-fn listening(table: impl BufRead) -> io::Result<Vec<SocketAddr>> {
-    let mut found = Vec::new();
-    for line in table.lines().skip(1) {
-        if let [_, local, _, LISTEN] = Vec::from_iter(line?.split_whitespace().take(4))[..] {
-            found.extend(parse_address(local));
-        }
-    }
-    Ok(found)
-}
-
-/// The kernel prints an address as 32-bit words, each in the machine's byte order.
-fn parse_address(text: &str) -> Option<SocketAddr> {
-    let (address, port) = text.split_once(':')?;
-    let word = |start| u32::from_str_radix(address.get(start..start + 8)?, 16).ok().map(u32::to_ne_bytes);
-    let bytes = (0..address.len()).step_by(8).map(word).collect::<Option<Vec<_>>>()?.concat();
-    let address = <[u8; 4]>::try_from(&*bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(&*bytes).map(IpAddr::from));
-    Some(SocketAddr::new(address.ok()?.to_canonical(), u16::from_str_radix(port, 16).ok()?))
 }
 
 impl Listeners {
@@ -69,10 +45,11 @@ impl Listeners {
         let pod_ips = server.status.addresses.iter().filter(|address| address.kind == POD_IP);
         let pod_ips = Vec::from_iter(pod_ips.filter_map(|address| address.address.parse::<IpAddr>().ok()));
         let is_reachable = |socket: &SocketAddr| match socket.ip() {
+            address if pod_ips.contains(&address) => true,
             address if address.is_loopback() => false,
             _ if pod_ips.is_empty() => true,
             address if address.is_unspecified() => address.is_ipv6() || pod_ips.iter().any(IpAddr::is_ipv4),
-            address => pod_ips.contains(&address),
+            _ => false,
         };
         let (reachable, hidden): (Vec<_>, Vec<_>) = self.0.iter().copied().partition(is_reachable);
         let mut open = Vec::from_iter(reachable.iter().map(SocketAddr::port));
@@ -135,16 +112,6 @@ mod tests {
         Listeners(sockets.iter().map(|socket| socket.parse().unwrap()).collect())
     }
 
-    proptest::proptest! {
-        #![proptest_config(crate::api::fixtures::seeded())]
-
-        #[test]
-        fn a_spoilt_line_hides_no_other(line in crate::api::fixtures::mangled(&["0: 00000000000000000000000001000000:1DE6 0:0 0A"])) {
-            let found = listening(format!("heading\n{line}\n1: 00000000:0050 0:0 0A").as_bytes()).unwrap();
-            proptest::prop_assert_eq!(found.last().map(SocketAddr::port), Some(80));
-        }
-    }
-
     #[test]
     #[cfg(target_os = "linux")]
     fn the_table_shows_listening_sockets_and_is_distrusted_if_it_lacks_our_own() {
@@ -153,13 +120,6 @@ mod tests {
         let Listeners(found) = SocketTable::but_for(own.local_addr().unwrap().port()).read().unwrap();
         let shown = [game.local_addr(), own.local_addr(), client.local_addr()].map(|one| found.contains(&one.unwrap()));
         assert_eq!((shown, SocketTable::but_for(0).read()), ([true, false, false], None));
-    }
-
-    #[test]
-    #[cfg(target_endian = "little")]
-    fn an_ipv4_address_on_an_ipv6_socket_is_read_as_ipv4() {
-        assert_eq!(parse_address("0000000000000000FFFF00000100007F:0BB8"), "127.0.0.1:3000".parse().ok());
-        assert_eq!(parse_address("00000000000000000000000001000000:0BB8"), "[::1]:3000".parse().ok());
     }
 
     #[test]

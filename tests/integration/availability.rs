@@ -74,7 +74,7 @@ async fn the_installed_standby_serves_admission(t: &World) -> Result<()> {
         "resource": {"group": "agones.dev", "version": "v1", "resource": "gameservers"},
         "object": Server::simulated().named("game"),
     }});
-    let address = SocketAddr::new(standby.text("/status/podIP").parse()?, 9443);
+    let address = SocketAddr::new(standby.text("/status/podIP").parse()?, 10250);
     let url = format!("https://stadion.{SYSTEM_NAMESPACE}.svc/mutate");
     let reply = https(Method::POST, address, &url, &review.to_string(), &String::from_utf8(authority)?, None).await?;
     assert_eq!(reply.json()?["response"]["patchType"], "JSONPatch");

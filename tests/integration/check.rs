@@ -11,6 +11,7 @@ pub fn tests() -> Vec<Test> {
         Test::plain(module_path!(), "files_as_people_save_them_read_the_same", files_as_people_save_them_read_the_same),
         Test::plain(module_path!(), "a_file_that_cannot_be_used_says_why", a_file_that_cannot_be_used_says_why),
         Test::plain(module_path!(), "an_allocation_is_checked_too", an_allocation_is_checked_too),
+        Test::plain(module_path!(), "the_objects_in_a_folder_are_related", the_objects_in_a_folder_are_related),
     ]
 }
 
@@ -129,5 +130,41 @@ fn an_allocation_is_checked_too() -> Result<()> {
         "apiVersion: allocation.agones.dev/v1\nkind: GameServerAllocation\nspec:\n  selectors: [{matchLabel: {}}]",
     )?;
     assert!(!has_passed && output.contains(":4: error: spec.selectors[0].matchLabel"), "{output}");
+    Ok(())
+}
+
+fn the_objects_in_a_folder_are_related() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let write = |name: &str, content: &dyn ToString| {
+        let path = folder.path().join(name);
+        fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(path, content.to_string()))
+    };
+    let run = || Command::new(env!("CARGO_BIN_EXE_stadion")).args(["check", "."]).current_dir(&folder).output();
+    let report = || anyhow::Ok(String::from_utf8(run()?.stdout)?);
+    assert!(report()?.contains("this folder has no .yaml"));
+
+    let counter =
+        json!({"type": "Counter", "buffer": null, "counter": {"key": "rooms", "bufferSize": 1, "maxCapacity": 9}});
+    let selector = json!({"matchLabels": {"agones.dev/fleet": "arena"}, "lists": {"players": {}}});
+    write(
+        "fleet.YAML",
+        &GOOD.replace("          containers:", "          serviceAccountName: own\n          containers:"),
+    )?;
+    write("scaling/autoscaler.json", &merged(from_zero("arena", 1), json!({"spec": {"policy": counter}})))?;
+    write("take.yml", &crate::allocation::aggregated::allocation(json!({"selectors": [selector]})))?;
+    [".git/a.yaml", "notes.txt", "chart/templates/a.yaml"].iter().try_for_each(|name| write(name, &"{{ broken"))?;
+    write("chart/Chart.yaml", &"apiVersion: v2")?;
+    let found = report()?;
+    for expected in [
+        "fleet.YAML:9: warning: spec.replicas: is its autoscaler's",
+        "fleet.YAML:20: warning: spec.template.spec.template.spec.serviceAccountName: nothing here gives own",
+        "autoscaler.json:1: error: spec.policy.counter.key: the Fleet arena has no counter \"rooms\"",
+        "take.yml:1: warning: spec.selectors[0].lists[players]",
+        "3 objects checked: 1 error, 3 warnings",
+    ] {
+        assert!(found.contains(expected), "{expected}: {found}");
+    }
+    write("rights.yaml", &json!({"kind": "RoleBinding", "subjects": [{"kind": "ServiceAccount", "name": "own"}]}))?;
+    assert!(report()?.contains("1 error, 2 warnings"));
     Ok(())
 }

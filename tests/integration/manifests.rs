@@ -11,6 +11,9 @@ pub fn tests() -> Vec<Test> {
         Test::plain(module_path!(), "generated_files_are_current", generated_files_are_current),
         Test::plain(module_path!(), "values_reach_the_controller", values_reach_the_controller),
         Test::plain(module_path!(), "a_misspelt_value_is_refused", a_misspelt_value_is_refused),
+        Test::new(module_path!(), "a_platform_teams_values_are_accepted", |t| {
+            Box::pin(a_platform_teams_values_are_accepted(t))
+        }),
     ]
 }
 
@@ -74,5 +77,55 @@ fn values_reach_the_controller() -> Result<()> {
 fn a_misspelt_value_is_refused() -> Result<()> {
     let error = render(&["--set", "image.repositry=x"]).err().context("Helm accepted it")?;
     assert!(error.to_string().contains("repositry"), "{error}");
+    Ok(())
+}
+
+async fn a_platform_teams_values_are_accepted(t: &World) -> Result<()> {
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let values = json!({
+        "image": {"digest": digest}, "hostNetwork": true, "router": {"enabled": true},
+        "commonLabels": {"team": "play"}, "podLabels": {"tier": "1"}, "podAnnotations": {"mesh": "off"},
+        "env": [{"name": "TZ", "value": "UTC"}], "securityContext": {"readOnlyRootFilesystem": false},
+        "topologySpreadConstraints": [{"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}],
+        "allowedDomains": ["a.test"], "proxies": {"edge": ["http://edge.test"]}, "portRanges": {"voice": "9000-9100"},
+        "sidecar": {"resources": {"limits": {"cpu": 1, "memory": "32Mi"}}, "pullSecrets": ["pull"], "serviceAccount": "games"},
+        "metrics": {"serviceMonitor": true, "alerts": true, "dashboard": true, "labels": {"release": "watch"}},
+    });
+    let rendered = render(&[&format!("--set-json={values}"), "--api-versions=security.openshift.io/v1"])?;
+    assert!(!rendered.contains("runAsUser") && rendered.contains("(stadion-sdk|agones-sdk|games)"));
+    let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered)?;
+    assert!(objects.iter().all(|object| object.label("team") == Some("play")));
+    let named = |kind: &str, name: &str| {
+        objects
+            .iter()
+            .find(|object| object["kind"] == kind && object.name() == name)
+            .context(format!("no {kind} {name}"))
+    };
+    assert!(named("PrometheusRule", "stadion")?["spec"]["groups"][0]["rules"].is_array());
+    assert_eq!(named("ServiceMonitor", "stadion")?.label("release"), Some("watch"));
+    assert!(
+        serde_json::from_str::<Value>(named("ConfigMap", "stadion")?.text("/data/stadion.json"))?["panels"].is_array()
+    );
+    assert_eq!(named("Service", "stadion")?["spec"]["selector"], json!({"app.kubernetes.io/name": "stadion"}));
+
+    for name in ["stadion-router", "stadion"] {
+        let deployment = merged(named("Deployment", name)?.clone(), json!({"metadata": {"namespace": t.namespace}}));
+        let stored =
+            t.request(Method::POST, "Deployment", "?dryRun=All&fieldValidation=Strict", Some(&deployment)).await?;
+        let (pod, container) = (&stored["spec"]["template"], &stored["spec"]["template"]["spec"]["containers"][0]);
+        assert_eq!([pod.label("team"), pod.label("tier"), pod.annotation("mesh")], ["play", "1", "off"].map(Some));
+        assert_eq!(pod["spec"]["topologySpreadConstraints"][0]["labelSelector"], stored["spec"]["selector"]);
+        assert!(container.text("/image").ends_with(&digest) && container["env"].to_string().contains("UTC"));
+        assert_eq!(container["securityContext"]["readOnlyRootFilesystem"], false);
+    }
+    // The controller gets as far as looking for its cluster, so it has taken every flag.
+    let arguments = &named("Deployment", "stadion")?["spec"]["template"]["spec"]["containers"][0]["args"];
+    let arguments: Vec<String> = serde_json::from_value(arguments.clone())?;
+    for flag in ["--webhook-addrs=:9443", "--sidecar-any-user", "--sidecar-cpu-limit=1", "--port-range=voice=9000-9100"]
+    {
+        assert!(arguments.contains(&flag.into()), "{arguments:?}");
+    }
+    let error = t.stadion().args(arguments).arg("--kubeconfig=absent").text().err().context("it ran")?;
+    assert!(error.to_string().contains("cannot use the kubeconfig"), "{error}");
     Ok(())
 }

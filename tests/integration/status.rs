@@ -7,8 +7,10 @@ use crate::support::prelude::*;
 tests! {
     each_fault_is_traced_to_its_link [own_controller, containers],
     a_gateway_that_is_missing_or_refuses_is_named [gateway, containers],
-    the_overview_counts_fleets_and_lists_problems,
+    the_overview_counts_fleets_and_lists_problems [containers],
     a_probe_tries_the_url [containers],
+    a_full_fleet_a_stuck_autoscaler_an_unstripped_path_and_a_rollout_are_shown [containers],
+    an_outage_of_stadion_itself_is_named [own_controller, containers, alone],
 }
 
 /// Whether it exited with 0, and all that it printed.
@@ -118,4 +120,55 @@ async fn a_probe_tries_the_url(t: &World) -> Result<()> {
     let (is_well, text) = status(t, &["game", "--probe"]).await?;
     assert!(!is_well && text.contains("The first broken link is: probe"), "{text}");
     Ok(())
+}
+
+/// Waits until it exits with 1, and says all of these.
+async fn complains(t: &World, arguments: &[&str], of: &[&str]) -> Result<String> {
+    eventually(&format!("a complaint of {of:?}"), async || {
+        let (is_well, text) = status(t, arguments).await?;
+        ensure!(!is_well && of.iter().all(|words| text.contains(words)), "{text}");
+        Ok(text)
+    })
+    .await
+}
+
+async fn a_full_fleet_a_stuck_autoscaler_an_unstripped_path_and_a_rollout_are_shown(t: &World) -> Result<()> {
+    let one_at_most = json!({"spec": {"policy": {"buffer": {"bufferSize": 1}}}});
+    t.apply(&Server::simulated().fleet("arena", 1)).await?;
+    t.apply(&merged(from_zero("arena", 1), one_at_most)).await?;
+    t.set_state(t.wait_for_servers(1, Value::is_ready).await?[0].name(), "Allocated").await?;
+    complains(t, &["arena"], &["it is full", "autoscaler's maximum"]).await?;
+    t.apply(&Server::simulated().label("version", "2").fleet("arena", 1)).await?;
+    complains(t, &["arena"], &["UPDATED", " 0/1"]).await?;
+
+    let class = t.trusted_class("example.com/proxy").await?;
+    t.apply(
+        &Server::simulated()
+            .class(&class)
+            .path_route(&t.domain)
+            .annotation("stadion.dev/strip-path", "true")
+            .named("game"),
+    )
+    .await?;
+    t.wait_for("GameServer", "game", Value::is_playable).await?;
+    blames(t, "game", "strip-path", "cannot strip").await?;
+    t.apply(&from_zero("absent", 1)).await?;
+    let text = complains(t, &[], &["strip-path has no effect", "FleetAutoscaler   absent", "it cannot scale"]).await?;
+    assert!(!text.contains("Stadion  "), "{text}");
+    Ok(())
+}
+
+async fn an_outage_of_stadion_itself_is_named(t: &World) -> Result<()> {
+    let mut controller = t.controller(&[]).await?;
+    t.apply(&Server::simulated().named("game")).await?;
+    t.wait_for_state("game", "Ready").await?;
+    let text = complains(t, &[], &["admission cannot be reached", "GameServerAllocation is not installed"]).await?;
+    assert!(!text.contains("no controller leads"), "{text}");
+
+    controller.kill()?;
+    let allocation = crate::manifests::render(&["--show-only=templates/allocation.yaml"])?;
+    t.cluster.kubectl().args(["apply", "--filename=-"]).input(&allocation)?.text()?;
+    let outcome = complains(t, &[], &["no controller leads", "GameServerAllocations fail"]).await;
+    t.delete("APIService", "v1.allocation.agones.dev").await?;
+    outcome.and(blames(t, "game", "controller", "no controller leads").await)
 }

@@ -1,9 +1,14 @@
 {{- define "stadion.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
 {{- define "stadion.labels" -}}
-app.kubernetes.io/name: stadion
+{{ merge (dict "app.kubernetes.io/name" "stadion") .Values.commonLabels | toYaml }}
+{{- end }}
+
+{{- /* OpenShift gives each namespace its own user ids, and refuses any other. */}}
+{{- define "stadion.isOpenShift" -}}
+{{ if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end }}
 {{- end }}
 
 {{- define "stadion.namespaceSelector" -}}
@@ -15,11 +20,22 @@ matchExpressions:
 
 {{- /* The values that are fields of a pod's spec. */}}
 {{- define "stadion.placement" }}
-{{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
+{{- range $field, $value := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- if $value }}
       {{ $field }}: {{ toJson $value }}
 {{- end }}
 {{- end }}
+{{- $user := ternary (dict "runAsUser" 65532 "runAsGroup" 65532) dict (empty (include "stadion.isOpenShift" .)) }}
+      securityContext:
+        {{- mergeOverwrite $user .Values.podSecurityContext | toYaml | nindent 8 }}
+{{- end }}
+
+{{- /* The values that are fields of a container. Takes the root and resources. */}}
+{{- define "stadion.confinement" }}
+          resources:
+            {{- toYaml .resources | nindent 12 }}
+          securityContext:
+            {{- toYaml .root.Values.securityContext | nindent 12 }}
 {{- end }}
 
 {{- /* A Deployment that loses no replica in a restart, up to its pod's containers. Takes the root, a name and replicas. */}}
@@ -43,30 +59,44 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: {{ .name }}
+        {{- merge (dict "app.kubernetes.io/name" .name) .root.Values.podLabels .root.Values.commonLabels | toYaml | nindent 8 }}
       annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
+        {{- mergeOverwrite (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080") .root.Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ .name }}
       {{- include "stadion.placement" .root }}
+      {{- if and .root.Values.createPriorityClass (not .root.Values.priorityClassName) }}
+      priorityClassName: stadion
+      {{- end }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: {{ .name }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- $own := dict "matchLabelKeys" (list "pod-template-hash") "labelSelector" (dict "matchLabels" (dict "app.kubernetes.io/name" .name)) }}
+        {{- range .root.Values.topologySpreadConstraints }}
+        - {{ merge (deepCopy .) $own | toJson }}
+        {{- end }}
 {{- end }}
 
-{{- /* The end of its container, and its disruption budget. Takes the root, a name, resources and the probes' port. */}}
+{{- /* A Service for the metrics of one Deployment. Takes the root and its name. */}}
+{{- define "stadion.metricsService" }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .name }}-metrics
+  namespace: {{ .root.Release.Namespace }}
+  labels:
+    app.kubernetes.io/component: metrics
+    {{- include "stadion.labels" .root | nindent 4 }}
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: {{ .name }}
+  ports:
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+{{- end }}
+
+{{- /* The end of its container, its disruption budget and its metrics. Takes the root, a name, resources and the probes' port. */}}
 {{- define "stadion.probesAndBudget" }}
           readinessProbe:
             httpGet:
@@ -80,13 +110,7 @@ spec:
               port: {{ .port }}
             timeoutSeconds: 5
             failureThreshold: 6
-          resources:
-            {{- toYaml .resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- include "stadion.confinement" . }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -101,4 +125,5 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: {{ .name }}
+{{- include "stadion.metricsService" . }}
 {{- end }}

@@ -8,11 +8,11 @@ metadata:
     {{- include "stadion.labels" . | nindent 4 }}
 spec:
   selector:
-    {{- include "stadion.labels" . | nindent 4 }}
+    app.kubernetes.io/name: stadion
   ports:
     - name: webhooks
       port: 443
-      targetPort: webhooks
+      targetPort: allocation-api
     - name: allocation-api
       port: 9444
       targetPort: allocation-api

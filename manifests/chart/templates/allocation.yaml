@@ -47,7 +47,7 @@ metadata:
 spec:
   type: {{ .Values.allocator.serviceType }}
   selector:
-    {{- include "stadion.labels" . | nindent 4 }}
+    app.kubernetes.io/name: stadion
   ports:
     - name: allocator
       port: 443

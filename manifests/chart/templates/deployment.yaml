@@ -1,4 +1,10 @@
+{{- /* On a node's own network, the kubelet has 10250. */}}
+{{- $port := .Values.apiServerPort | default (ternary 9443 10250 .Values.hostNetwork) | int }}
 {{- include "stadion.deployment" (dict "root" . "name" "stadion" "replicas" .Values.replicas) }}
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       containers:
         - name: controller
           image: {{ include "stadion.image" . | quote }}
@@ -9,8 +15,27 @@
             - --companion
             {{- else }}
             - {{ printf "--sidecar-image=%s" (include "stadion.image" .) | quote }}
-            - --webhook-addrs=:9443
-            - --allocation-api-addrs=:9444
+            {{- with .Values.sidecar }}
+            {{- range $bound, $amounts := .resources }}
+            {{- range $resource, $amount := $amounts }}
+            - --sidecar-{{ $resource }}-{{ trimSuffix "s" $bound }}={{ $amount }}
+            {{- end }}
+            {{- end }}
+            {{- range .pullSecrets }}
+            - --sidecar-pull-secret={{ . }}
+            {{- end }}
+            {{- with .serviceAccount }}
+            - --sidecar-account={{ . }}
+            {{- end }}
+            {{- end }}
+            {{- if include "stadion.isOpenShift" . }}
+            - --sidecar-any-user
+            {{- end }}
+            {{- range $name, $range := .Values.portRanges }}
+            - --port-range={{ $name }}={{ $range }}
+            {{- end }}
+            - --webhook-addrs=:{{ $port }}
+            - --allocation-api-addrs=:{{ $port }}
             - --rooms-addrs=:9445
             - --allocator-addrs=:8443
             {{- if .Values.allocator.disableMTLS }}
@@ -22,6 +47,14 @@
             {{- end }}
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}
+            {{- end }}
+            {{- with .Values.allowedDomains }}
+            - {{ printf "--allowed-domains=%s" (join "," .) | quote }}
+            {{- end }}
+            {{- range $name, $urls := .Values.proxies }}
+            {{- range $urls }}
+            - {{ printf "--probe-proxy=%s=%s" $name . | quote }}
+            {{- end }}
             {{- end }}
             - --health-probe-addrs=:8081
             - --metrics-addrs=:8080
@@ -37,16 +70,17 @@
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
+            {{- range .Values.env }}
+            - {{ toJson . }}
+            {{- end }}
           ports:
             - name: metrics
               containerPort: 8080
             - name: health
               containerPort: 8081
             {{- if not .Values.companion }}
-            - name: webhooks
-              containerPort: 9443
             - name: allocation-api
-              containerPort: 9444
+              containerPort: {{ $port }}
             - name: rooms
               containerPort: 9445
             - name: allocator

@@ -95,6 +95,9 @@ spec:
             {{- range $router.extraArgs }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.env }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - name: http
               containerPort: 8000

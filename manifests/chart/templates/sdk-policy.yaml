@@ -17,7 +17,7 @@ spec:
   matchConditions:
     - name: a-sidecar
       expression: >-
-        request.userInfo.username.matches(r'^system:serviceaccount:[^:]+:({{ join "|" .Values.sdkAccounts | replace "." "[.]" }})$')
+        request.userInfo.username.matches(r'^system:serviceaccount:[^:]+:({{ append .Values.sdkAccounts (.Values.sidecar.serviceAccount | default "stadion-sdk") | uniq | join "|" | replace "." "[.]" }})$')
   variables:
     - name: isAnEdit
       expression: request.operation == 'UPDATE' && request.kind.kind == 'GameServer'

@@ -47,6 +47,10 @@ metadata:
   namespace: {{ .Release.Namespace }}
 spec:
   template:
+    metadata:
+      labels:
+        {{- merge (dict "app.kubernetes.io/name" "stadion-uninstall") .Values.podLabels .Values.commonLabels | toYaml | nindent 8 }}
+      annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: stadion-uninstall
       restartPolicy: OnFailure
@@ -60,15 +64,5 @@ spec:
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}
             {{- end }}
-          resources:
-            {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            seccompProfile:
-              type: RuntimeDefault
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- include "stadion.confinement" (dict "root" . "resources" .Values.resources) }}
 {{- end }}

@@ -21,6 +21,8 @@ pub struct Clients {
     trusted: Vec<CertificateDer<'static>>,
     /// Checks the handshake's signatures, and names the authorities to clients.
     signed: Arc<dyn ClientCertVerifier>,
+    /// Otherwise a client that shows none is left to the handlers.
+    pub is_required: bool,
 }
 
 fn verifier_for<'a>(
@@ -40,12 +42,12 @@ fn may_sign(certificate: &CertificateDer) -> bool {
 }
 
 impl Clients {
-    pub fn trusting<'a>(pem_files: impl IntoIterator<Item = &'a [u8]>) -> anyhow::Result<Arc<Self>> {
+    pub fn trusting<'a>(pem_files: impl IntoIterator<Item = &'a [u8]>) -> anyhow::Result<Self> {
         // One broken file must not lock out the holders of the others.
         let trusted = Vec::from_iter(
             pem_files.into_iter().flat_map(|file| CertificateDer::pem_slice_iter(file).map_while(Result::ok)),
         );
-        Ok(Arc::new(Self { signed: verifier_for(trusted.iter())?, trusted }))
+        Ok(Self { signed: verifier_for(trusted.iter())?, trusted, is_required: true })
     }
 }
 
@@ -67,6 +69,10 @@ impl ClientCertVerifier for Clients {
         }
         let current = verifier_for(self.trusted.iter().filter(|trusted| may_sign(trusted)));
         current.map_err(|_| CertificateError::UnknownIssuer)?.verify_client_cert(shown, intermediates, now)
+    }
+
+    fn client_auth_mandatory(&self) -> bool {
+        self.is_required
     }
 
     fn root_hint_subjects(&self) -> &[DistinguishedName] {

@@ -72,7 +72,7 @@ impl Chain {
         chain
     }
 
-    fn add(&mut self, link: &'static str, finding: Finding) {
+    pub fn add(&mut self, link: &'static str, finding: Finding) {
         let (status, detail, advice) = match finding {
             Ok(detail) => ("ok", detail, None),
             Err(Fault::Unknown(why)) => ("unknown", why, None),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kube::api::ListParams;
 use serde::Serialize;
 
-use super::{Report, failures, footing::Grounds, table};
+use super::{Report, capacity::Autoscalers, failures, footing::Grounds, outages, stripping::Stripping, table};
 use crate::{
     api::{Fleet, GameServer, Hindrance, Meta, State, keys},
     engine::Sender,
@@ -36,6 +36,11 @@ struct Row {
     ready: usize,
     routable: usize,
     allocated: usize,
+    #[serde(skip)]
+    taken: usize,
+    /// During a rollout, the servers of the new template.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    updated: Option<i32>,
     /// Of the servers that count them.
     #[serde(skip_serializing_if = "Option::is_none")]
     connections: Option<u64>,
@@ -62,11 +67,16 @@ impl Overview {
         let by_name = fleet.map_or_else(all, |name| all().fields(&format!("metadata.name={name}")));
         let by_label = fleet.map_or_else(all, |name| all().labels(&format!("{}={name}", keys::FLEET)));
 
+        let mut listed = Vec::new();
         let fleets = sender.list::<Fleet>(namespace, by_name, |fleet| match fleet {
             Ok(fleet) => {
-                rows.entry((fleet.namespace().into(), fleet.name().into())).or_default().desired =
-                    Some(fleet.spec.replicas);
-                note(&fleet.metadata, "Fleet", fleet.status.summary.failure().map(|(_, message)| message.into()));
+                let row = rows.entry((fleet.namespace().into(), fleet.name().into())).or_default();
+                let (summary, updated) = (&fleet.status.summary, fleet.status.updated_replicas);
+                // Agones writes no generation, and no such count.
+                let is_rolling = summary.observed_generation > 0 && updated < summary.replicas;
+                (row.desired, row.updated) = (Some(fleet.spec.replicas), is_rolling.then_some(updated));
+                note(&fleet.metadata, "Fleet", summary.failure().map(|(_, message)| message.into()));
+                listed.push(fleet);
             }
             Err(unreadable) => note(&unreadable.metadata, "Fleet", Some(unreadable.to_string())),
         });
@@ -74,7 +84,11 @@ impl Overview {
             true => anyhow::anyhow!("this cluster has no Fleets: neither Stadion nor Agones is installed"),
             false => error.into(),
         })?;
-        let grounds = Grounds::read(sender, namespace).await;
+        let (grounds, stripping, autoscalers) = tokio::join!(
+            Grounds::read(sender, namespace),
+            Stripping::read(sender),
+            Autoscalers::read(sender, namespace, fleet)
+        );
         let servers = sender.list::<GameServer>(namespace, by_label, |server| match server {
             Ok(server) if server.is_being_deleted() => {}
             Ok(mut server) => {
@@ -82,17 +96,39 @@ impl Overview {
                 rows.entry((server.namespace().into(), server.fleet_name().unwrap_or(NO_FLEET).into()))
                     .or_default()
                     .count(&server);
-                note(&server.metadata, "GameServer", server_problem(&server));
+                note(&server.metadata, "GameServer", server_problem(&server).or_else(|| stripping.problem_of(&server)));
             }
             Err(unreadable) => note(&unreadable.metadata, "GameServer", Some(unreadable.to_string())),
         });
         servers.await?;
+        for fleet in &listed {
+            let taken = rows.get(&(fleet.namespace().into(), fleet.name().into())).map_or(0, |row| row.taken);
+            note(&fleet.metadata, "Fleet", autoscalers.why_full(fleet, taken));
+        }
+        autoscalers.unable().for_each(|(one, why)| note(&one.metadata, "FleetAutoscaler", Some(why)));
+        problems.sort_by_cached_key(|one| (one.kind == "GameServer", one.namespace.clone(), one.name.clone()));
         let fleets = rows.into_iter().map(|((namespace, name), row)| Row { namespace, name, ..row }).collect();
         let failures = match fleet {
             Some(name) => failures::by_cause(&failures::read(sender, namespace, keys::FLEET, name).await?),
             None => Vec::new(),
         };
         Ok(Self { fleets, problems, failures, shows_namespaces: namespace.is_empty() })
+    }
+
+    /// Puts first what is wrong with Stadion itself. Admission is tried where there are servers, or else in `home`.
+    pub async fn with_outages(mut self, sender: &Sender, home: &str) -> Self {
+        let namespace = self.fleets.first().map_or(home, |row| &row.namespace);
+        let (leader, admission, allocation) = tokio::join!(
+            outages::of_leader(sender),
+            outages::of_admission(sender, namespace),
+            outages::of_allocation(sender)
+        );
+        let found = [("controller", leader), ("admission", admission), ("allocation", allocation)];
+        let trouble = |(name, problem): (&str, Option<String>)| {
+            Some(Trouble { namespace: "-".into(), kind: "Stadion", name: name.into(), problem: problem? })
+        };
+        self.problems.splice(..0, found.into_iter().filter_map(trouble));
+        self
     }
 
     pub fn is_empty(&self) -> bool {
@@ -107,6 +143,7 @@ impl Row {
         self.ready += usize::from(is_ready);
         self.routable += usize::from(server.is_free());
         self.allocated += usize::from(server.state() == State::Allocated);
+        self.taken += usize::from(server.state().is_taken());
         server.connections().inspect(|count| *self.connections.get_or_insert(0) += u64::from(*count));
     }
 }
@@ -133,11 +170,14 @@ impl Report for Overview {
         };
         let is_counted = self.fleets.iter().any(|row| row.connections.is_some());
         let mut header = cells(&[&"NAMESPACE", &"FLEET", &"DESIRED", &"CURRENT", &"READY", &"ROUTABLE", &"ALLOCATED"]);
+        let is_rolling = self.fleets.iter().any(|row| row.updated.is_some());
+        header.extend(is_rolling.then(|| "UPDATED".into()));
         header.extend(is_counted.then(|| "CONNECTIONS".into()));
         let rows = self.fleets.iter().map(|row| {
             let desired = row.desired.map_or("-".into(), |desired| desired.to_string());
             let mut all =
                 cells(&[&row.namespace, &row.name, &desired, &row.current, &row.ready, &row.routable, &row.allocated]);
+            all.extend(is_rolling.then(|| row.updated.map_or("-".into(), |count| format!("{count}/{}", row.current))));
             all.extend(is_counted.then(|| row.connections.map_or("-".into(), |count| count.to_string())));
             all
         });

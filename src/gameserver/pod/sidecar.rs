@@ -19,6 +19,12 @@ pub struct SidecarOptions {
     /// A Secret, in each game namespace, for pulling the sidecar's image; repeatable
     #[arg(long = "sidecar-pull-secret", value_name = "NAME")]
     pull_secrets: Vec<String>,
+    /// The ServiceAccount of game pods that name none. It is made and bound in each game namespace
+    #[arg(long = "sidecar-account", value_name = "NAME", default_value = SDK_ACCOUNT)]
+    pub account: String,
+    /// Leave the sidecar's user id to the platform, as OpenShift demands
+    #[arg(long = "sidecar-any-user")]
+    runs_as_any_user: bool,
     /// The CPU that each sidecar requests
     #[arg(long = "sidecar-cpu-request", value_name = "QUANTITY", default_value = "5m", value_parser = quantity)]
     cpu_request: String,
@@ -46,7 +52,7 @@ pub fn add(pod: &mut PodDraft, server: &GameServer, options: &SidecarOptions) {
     // The kubelet ignores a ServiceAccount's pull secrets once the pod names any, so this is only done on request.
     pod.spec.image_pull_secrets.extend(options.pull_secrets.iter().map(|name| json!({"name": name})));
     if !pod.spec.is_set("serviceAccountName") && !pod.spec.is_set("serviceAccount") {
-        pod.spec.default_to("serviceAccountName", SDK_ACCOUNT);
+        pod.spec.default_to("serviceAccountName", &*options.account);
         pod.spec.default_to("automountServiceAccountToken", false);
     }
     pod.spec.volumes.push(token_volume());
@@ -77,7 +83,7 @@ fn container(server: &GameServer, health_port: u16, options: &SidecarOptions) ->
         "livenessProbe": {"httpGet": {"path": HEALTH_PATH, "port": health_port}, "periodSeconds": 10, "timeoutSeconds": 5},
         "securityContext": {
             "runAsNonRoot": true,
-            "runAsUser": 1000,
+            "runAsUser": (!options.runs_as_any_user).then_some(1000),
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
             "capabilities": {"drop": ["ALL"]},

@@ -49,6 +49,18 @@ async fn kubectl_gets_only_routable_servers_and_their_urls(t: &World) -> Result<
         (json!({"creationTimestamp": null}), json!({"state": "", "ports": null}));
     from_go["spec"]["selectors"] = json!([{"gameServerState": null, "counters": null}]);
     assert_eq!(t.create(&from_go).await?.state(), "UnAllocated");
+
+    t.apply(&Server::simulated().fleet("empty", 0)).await?;
+    t.apply(&Server::simulated().class("absent").domain_route(&t.domain).fleet("unrouted", 1)).await?;
+    for (fleet, reason) in [("absent", "NoMatch"), ("empty", "AllTaken"), ("unrouted", "NoneAvailable")] {
+        eventually(reason, async || {
+            let reply =
+                t.create(&allocation(json!({"selectors": [{"matchLabels": {"agones.dev/fleet": fleet}}]}))).await?;
+            ensure!(reply.state() == "UnAllocated" && reply["status"]["reason"] == reason, "{reply}");
+            Ok(())
+        })
+        .await?;
+    }
     Ok(())
 }
 
@@ -85,7 +97,7 @@ async fn nobody_can_go_round_the_api_server(t: &World) -> Result<()> {
 
     let system = t.in_namespace(SYSTEM_NAMESPACE);
     let pod = system.list("Pod").await?.into_iter().find(|pod| !pod.is_deleting()).context("there is no pod")?;
-    let address = SocketAddr::new(pod.text("/status/podIP").parse()?, 9444);
+    let address = SocketAddr::new(pod.text("/status/podIP").parse()?, 10250);
     let served: ByteString =
         serde_json::from_value(system.get("Secret", "stadion-tls").await?["data"]["tls.crt"].take())?;
     let (served, url) =
@@ -97,7 +109,7 @@ async fn nobody_can_go_round_the_api_server(t: &World) -> Result<()> {
     let read = |name| fs::read_to_string(t.cluster.layout.dir.join(name));
     let authority = Identity { certificate: read("front-proxy-ca.crt")?, key: read("front-proxy-ca.key")? };
     assert_eq!(call(Some(&authority.issue(&["front-proxy"])?)).await?, 200);
-    assert!(call(None).await.is_err());
+    assert_eq!(call(None).await?, 403);
     assert!(call(Some(&t.cluster.layout.authority()?.issue(&["front-proxy"])?)).await.is_err());
     let newcomer = authority.issue(&[&t.namespace])?;
     assert_eq!(call(Some(&newcomer)).await?, 403);

@@ -1,4 +1,4 @@
-# Prometheus alerting rules. For the Prometheus Operator, make this the spec of a PrometheusRule.
+# Prometheus alerting rules. The chart's metrics.alerts makes a PrometheusRule of them.
 groups:
   - name: stadion
     rules:
@@ -16,6 +16,26 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Fleet {{ $labels.namespace }}/{{ $labels.name }} has no Ready, routable server."
+      - alert: StadionFleetIsFull
+        expr: |
+          agones_fleet_autoscalers_limited == 1
+          and on (namespace, fleet_name) label_replace(
+            agones_fleets_replicas_count{type="allocated"} >= ignoring (type) (agones_fleets_replicas_count{type="desired"} > 0),
+            "fleet_name", "$1", "name", "(.*)")
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every server that Fleet {{ $labels.namespace }}/{{ $labels.fleet_name }} may have is Allocated. Raise its autoscaler's maximum."
+      - alert: StadionAllocationsRefused
+        expr: |
+          sum by (fleet_name, status) (
+            agones_gameserver_allocations_duration_seconds_count{status!="Allocated"}
+              unless agones_gameserver_allocations_duration_seconds_count offset 5m
+            or increase(agones_gameserver_allocations_duration_seconds_count{status!="Allocated"}[5m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Allocations from Fleet {{ $labels.fleet_name }} are being refused ({{ $labels.status }})."
       - alert: StadionRoutesBroken
         expr: sum by (namespace, fleet_name, problem) (stadion_routes{problem!~"none|pending|disabled"}) > 0
         for: 5m

@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::{self, Read},
+    net::{IpAddr, SocketAddr},
     time::Duration,
 };
 
@@ -12,6 +13,7 @@ const AF_NETLINK: i32 = 16;
 const NETLINK_SOCK_DIAG: i32 = 4;
 const AF_INET_AND_6: [u8; 2] = [2, 10];
 const IPPROTO_TCP: u8 = 6;
+const TCP_LISTEN: u8 = 10;
 const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const NLM_F_REQUEST_DUMP: u16 = 0x301;
 const INET_DIAG_INFO: u16 = 2;
@@ -30,6 +32,7 @@ pub enum Phase {
 #[derive(Debug)]
 pub struct Socket {
     pub id: u64,
+    pub address: IpAddr,
     pub port: u16,
     pub phase: Phase,
     pub quiet_for: Option<Duration>,
@@ -46,13 +49,25 @@ pub fn ever_opened() -> io::Result<u64> {
 }
 
 /// Listeners come before their connections. Without `wants_traffic` it takes half the time, and `quiet_for` is `None`.
-pub fn visit(wants_traffic: bool, mut visit: impl FnMut(Socket)) -> io::Result<()> {
+pub fn visit(wants_traffic: bool, visit: impl FnMut(Socket)) -> io::Result<()> {
+    ask(u32::MAX, wants_traffic, visit)
+}
+
+/// The kernel then need not walk the machine's whole table of connections.
+pub fn listeners() -> io::Result<Vec<SocketAddr>> {
+    let mut found = Vec::new();
+    ask(1 << TCP_LISTEN, false, |socket| found.push(SocketAddr::new(socket.address, socket.port)))?;
+    Ok(found)
+}
+
+/// `states` has a bit for each of TCP's.
+fn ask(states: u32, wants_traffic: bool, mut visit: impl FnMut(Socket)) -> io::Result<()> {
     let mut kernel =
         socket2::Socket::new(Domain::from(AF_NETLINK), Type::DGRAM, Some(Protocol::from(NETLINK_SOCK_DIAG)))?;
     kernel.set_read_timeout(Some(Duration::from_secs(1)))?;
     let mut buffer = vec![0; 32 << 10];
     for family in AF_INET_AND_6 {
-        kernel.send(&request(family, wants_traffic))?;
+        kernel.send(&request(family, states, wants_traffic))?;
         loop {
             let length = kernel.read(&mut buffer)?;
             if read_batch(&buffer[..length], &mut visit).ok_or_else(|| io::Error::other("the kernel refuses"))? {
@@ -63,12 +78,12 @@ pub fn visit(wants_traffic: bool, mut visit: impl FnMut(Socket)) -> io::Result<(
     Ok(())
 }
 
-fn request(family: u8, wants_traffic: bool) -> Vec<u8> {
+fn request(family: u8, states: u32, wants_traffic: bool) -> Vec<u8> {
     let (length, extensions) = ((HEADER + REQUEST) as u32, u8::from(wants_traffic) << (INET_DIAG_INFO - 1));
     let (kind, flags) = (SOCK_DIAG_BY_FAMILY.to_ne_bytes(), NLM_F_REQUEST_DUMP.to_ne_bytes());
-    let (sequence_and_sender, all_states) = ([0; 8], [0xff; 4]);
+    let (sequence_and_sender, states) = ([0; 8], states.to_ne_bytes());
     let what = [family, IPPROTO_TCP, extensions, 0];
-    [&length.to_ne_bytes()[..], &kind, &flags, &sequence_and_sender, &what, &all_states, &[0; REQUEST - 8]].concat()
+    [&length.to_ne_bytes()[..], &kind, &flags, &sequence_and_sender, &what, &states, &[0; REQUEST - 8]].concat()
 }
 
 fn at<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
@@ -92,12 +107,15 @@ fn read_batch(mut batch: &[u8], visit: &mut impl FnMut(Socket)) -> Option<bool> 
 
 fn read_socket(message: &[u8]) -> Option<Socket> {
     let phase = match message.get(1)? {
-        10 => Phase::Listening,
+        &TCP_LISTEN => Phase::Listening,
         1 => Phase::Open,
         _ => Phase::Closing,
     };
     let (port, id) = (u16::from_be_bytes(at(message, 4)?), u64::from_ne_bytes(at(message, 44)?));
-    Some(Socket { id, port, phase, quiet_for: quiet_for(message.get(MESSAGE..)?) })
+    let is_ipv4 = message.first() == AF_INET_AND_6.first();
+    let address =
+        if is_ipv4 { at::<4>(message, 8)?.into() } else { IpAddr::from(at::<16>(message, 8)?).to_canonical() };
+    Some(Socket { id, address, port, phase, quiet_for: quiet_for(message.get(MESSAGE..)?) })
 }
 
 /// The lesser of `tcpi_last_data_sent` and `tcpi_last_data_recv`.
@@ -127,6 +145,7 @@ mod tests {
         let is_fresh = |socket: &&Socket| socket.phase == Phase::Open && socket.quiet_for.unwrap().as_secs() < 600;
         assert_eq!((found[0].phase, found.iter().filter(is_fresh).count()), (Phase::Listening, 200));
         assert!(ever_opened().unwrap() >= before + 200);
+        assert_eq!(listeners().unwrap().iter().filter(|found| **found == address).count(), 1);
     }
 
     proptest::proptest! {
@@ -134,7 +153,7 @@ mod tests {
 
         #[test]
         fn a_spoilt_batch_gives_no_more_sockets_than_it_has_room_for(body in proptest::collection::vec(0..4_u8, 0..300)) {
-            let mut batch = [&request(2, true)[..HEADER], &body].concat();
+            let mut batch = [&request(2, 0, true)[..HEADER], &body].concat();
             batch[..4].copy_from_slice(&(body.len() as u32).to_ne_bytes());
             let mut sockets = 0;
             read_batch(&batch, &mut |_| sockets += 1);
