@@ -17,6 +17,7 @@ spec:
         - name: web
           containerPort: 7654
           protocol: TCP
+          portPolicy: None
       template:
         spec:
           containers:

@@ -19,6 +19,7 @@ spec:
         - name: web
           containerPort: 7654
           protocol: TCP
+          portPolicy: None
       template:
         spec:
           containers:

@@ -1,4 +1,5 @@
-# A tag vX.Y.Z publishes the image for amd64 and arm64, and a release with the chart and manifests that name it.
+# A tag vX.Y.Z publishes the image for amd64 and arm64, the chart, and a release with the chart, the manifests that name
+# that image, and the command line for Linux and macOS.
 # The repository's variable REGISTRY is the registry's host. It must accept the workflow's token, or else set the
 # variable REGISTRY_USER and the secret REGISTRY_PASSWORD.
 name: release
@@ -33,14 +34,35 @@ jobs:
           test "$(docker run --rm "$image" --version)" = "stadion $version"
           docker login "$REGISTRY" --username "$REGISTRY_USER" --password-stdin <<< "$PASSWORD"
           docker push "$image"
+  command-line:
+    strategy:
+      matrix:
+        include:
+          - { name: linux-amd64, runner: ubuntu-24.04, flags: -C target-feature=+crt-static }
+          - { name: linux-arm64, runner: ubuntu-24.04-arm, flags: -C target-feature=+crt-static }
+          - { name: macos-amd64, runner: macos-15-intel }
+          - { name: macos-arm64, runner: macos-15 }
+    runs-on: ${{ matrix.runner }}
+    steps:
+      - uses: actions/checkout@v4
+      - name: Build and try
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          cargo +1.95 rustc --release --locked --package stadion --bin stadion -- ${{ matrix.flags }}
+          target/release/stadion check examples
+          tar -czf stadion-${{ matrix.name }}.tar.gz LICENSE -C target/release stadion
+      - uses: actions/upload-artifact@v4
+        with: { name: "${{ matrix.name }}", path: "stadion-${{ matrix.name }}.tar.gz" }
   release:
-    needs: image
+    needs: [image, command-line]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
       packages: write
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/download-artifact@v4
+        with: { merge-multiple: true }
       - name: Join the images and publish
         env:
           GH_TOKEN: ${{ github.token }}
@@ -51,7 +73,10 @@ jobs:
           image=$repository:$version
           docker login "$REGISTRY" --username "$REGISTRY_USER" --password-stdin <<< "$PASSWORD"
           docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-          sed -i "s|stadion:$version|$image|" manifests/install.yaml manifests/companion.yaml
+          sed -i "s|stadion:$version|$image|" manifests/*.yaml
           sed -i "s|repository: stadion|repository: $repository|" manifests/chart/values.yaml
           helm package manifests/chart
-          gh release create "$GITHUB_REF_NAME" --generate-notes stadion-*.tgz manifests/install.yaml manifests/companion.yaml
+          helm registry login "$REGISTRY" --username "$REGISTRY_USER" --password-stdin <<< "$PASSWORD"
+          helm push "stadion-$version.tgz" "oci://$repository/charts"
+          sha256sum stadion-* > checksums.txt
+          gh release create "$GITHUB_REF_NAME" --generate-notes stadion-* checksums.txt manifests/*.yaml

@@ -108,7 +108,14 @@ async fn main() -> Result<()> {
     let no_proxy =
         !matches!(scenario, Scenario::Players { .. } | Scenario::Matches | Scenario::Pods { floor: false, .. });
     let cluster = async |simulated_nodes| {
-        Cluster::enter(&Settings { stock_limits: true, release: true, no_proxy, simulated_nodes, bare: false }).await
+        Cluster::enter(&Settings {
+            stock_limits: true,
+            release: true,
+            no_proxy,
+            simulated_nodes,
+            ..Settings::default()
+        })
+        .await
     };
     match scenario {
         Scenario::Players { load, router } => players::run(&cluster(load.nodes()?).await?, load.servers, router).await,

@@ -53,7 +53,7 @@ pub async fn run(cluster: &Cluster) -> Result<()> {
         template["metadata"]["annotations"][format!("stadion.dev/{key}")] = json!(value);
         kube.create(&fleet("default", name, size, &template)).await?;
     }
-    observer.until(|census| census.are_routable(2 * ROOMS + 1)).await?;
+    observer.until(|census| census.marked.len() > 2 * ROOMS).await?;
 
     let allocator = plain_client(&address)?;
     let allocate = async |fleet: &str, session: usize| {

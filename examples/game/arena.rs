@@ -3,7 +3,7 @@
 //! The server greets with `{"server", "path"}`, and sends `{"target", "score"}` then and after every hit.
 //! A player sends a cell's number.
 
-use std::{env, net::Ipv4Addr};
+use std::env;
 
 use anyhow::{Context, Result};
 use axum::{
@@ -45,7 +45,7 @@ impl Board {
 
 pub async fn listen() -> Result<TcpListener> {
     let port = env::var("PORT").map_or(Ok(7654), |port| port.parse()).context("PORT must be a port number")?;
-    let listener = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await;
+    let listener = TcpListener::bind((env::var("LISTEN_IP").as_deref().unwrap_or("0.0.0.0"), port)).await;
     let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
     println!("listening on http://localhost:{}", listener.local_addr()?.port());
     Ok(listener)

@@ -17,6 +17,8 @@ use crate::{
 
 /// One failure among this many servers is bad luck.
 const SERVERS_FOR_EACH_FAILURE: usize = 10;
+/// In a crash loop, the next server comes up within this time of a failure.
+const REPLACEMENT: Duration = Duration::from_secs(120);
 const REMEMBERED_FAILURES: usize = 1000;
 
 /// The record of one set.
@@ -64,8 +66,15 @@ impl Trial {
             return Outcome::Failing(self.last_cause.clone(), left);
         }
         let longest = self.in_service_since.values().copied().chain(self.first_to_finish).min();
-        longest
-            .map_or(Outcome::Open(None), |since| left(since).map_or(Outcome::Passed, |left| Outcome::Open(Some(left))))
+        let Some(since) = longest else { return Outcome::Open(None) };
+        match left(since) {
+            None => Outcome::Passed,
+            // One that has only taken a failed server's place has shown nothing yet.
+            Some(left) if self.failures.get(tolerated).is_some_and(|failure| since < *failure + REPLACEMENT) => {
+                Outcome::Failing(self.last_cause.clone(), left)
+            }
+            Some(left) => Outcome::Open(Some(left)),
+        }
     }
 }
 

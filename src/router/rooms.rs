@@ -4,7 +4,11 @@ mod allocators;
 mod lobbies;
 mod quota;
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc};
+use std::{
+    collections::HashMap,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+};
 
 use futures::{
     FutureExt,
@@ -17,8 +21,12 @@ use http::{
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-pub use self::quota::{Options, client_of};
-use self::{allocators::Allocators, lobbies::Lobbies, quota::Quota};
+pub use self::quota::client_of;
+use self::{
+    allocators::Allocators,
+    lobbies::Lobbies,
+    quota::{Quota, Rates},
+};
 use super::{
     find::LONGEST_WAIT,
     outcome::{Outcome, OwnReply},
@@ -32,6 +40,16 @@ use crate::{
 
 /// Requests that are held while their rooms open, for one Fleet. All together may have twice as many.
 const HELD: usize = 2048;
+
+#[derive(Debug, clap::Args)]
+#[group(id = "rooms")]
+pub struct Options {
+    #[command(flatten)]
+    rates: Rates,
+    /// Where controllers open rooms, if they run outside the cluster [default: behind the Service stadion]
+    #[arg(long, value_name = "ADDRESSES", value_delimiter = ',')]
+    allocators: Vec<SocketAddr>,
+}
 
 pub struct Wanted {
     pub room: Room,
@@ -71,9 +89,9 @@ impl Rooms {
     ) -> Arc<Self> {
         Arc::new(Self {
             lobbies: Lobbies::follow(cluster),
-            allocators: Allocators::follow(cluster, home, keyring),
+            allocators: Allocators::follow(cluster, home, options.allocators, keyring),
             table,
-            quota: Quota::new(options).into(),
+            quota: Quota::new(options.rates).into(),
             held: Limiter::new(HELD, 2 * HELD),
             openings: Mutex::default(),
         })

@@ -9,6 +9,7 @@ pub fn tests() -> Vec<Test> {
         Test::plain(module_path!(), "the_reference_has_exactly_the_flags", the_reference_has_exactly_the_flags),
         Test::plain(module_path!(), "the_reference_has_exactly_the_keys", the_reference_has_exactly_the_keys),
         Test::plain(module_path!(), "every_link_leads_somewhere", every_link_leads_somewhere),
+        Test::plain(module_path!(), "every_helm_upgrade_keeps_the_values", every_helm_upgrade_keeps_the_values),
     ]
 }
 
@@ -51,10 +52,13 @@ fn the_reference_has_exactly_the_keys() -> Result<()> {
     Ok(())
 }
 
+fn pages() -> Result<Vec<PathBuf>> {
+    let manual = fs::read_dir(project::file("docs"))?.map(|entry| Ok(entry?.path()));
+    manual.chain(["README.md", "CHANGELOG.md"].map(|page| Ok(project::file(page)))).collect()
+}
+
 fn every_link_leads_somewhere() -> Result<()> {
-    let mut pages =
-        fs::read_dir(project::file("docs"))?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<PathBuf>>>()?;
-    pages.push(project::file("README.md"));
+    let pages = pages()?;
     let anchor = |heading: &str| {
         heading
             .trim_start_matches(['#', ' '])
@@ -75,5 +79,36 @@ fn every_link_leads_somewhere() -> Result<()> {
             assert!(exists, "{} links to {link}", page.display());
         }
     }
+    Ok(())
+}
+
+pub struct Block {
+    pub language: String,
+    /// The last line before it.
+    pub lead: String,
+    pub text: String,
+}
+
+/// A page's fenced blocks.
+pub fn blocks_of(page: &str) -> Result<Vec<Block>> {
+    let page = fs::read_to_string(project::file(page))?;
+    let block = |pair: &[&str]| {
+        let (language, text) = pair.get(1)?.split_once('\n')?;
+        Some(Block {
+            language: language.into(),
+            lead: pair[0].trim().lines().last().unwrap_or_default().into(),
+            text: text.into(),
+        })
+    };
+    Ok(Vec::from_iter(page.split("```")).chunks(2).filter_map(block).collect())
+}
+
+fn every_helm_upgrade_keeps_the_values() -> Result<()> {
+    let pages = Vec::from_iter(pages()?.iter().flat_map(fs::read_to_string)).concat().replace("\\\n", "");
+    let upgrades = Vec::from_iter(pages.lines().filter(|line| line.contains("helm upgrade stadion")));
+    assert!(
+        !upgrades.is_empty() && upgrades.iter().all(|line| line.contains("--reset-then-reuse-values")),
+        "{upgrades:#?}"
+    );
     Ok(())
 }

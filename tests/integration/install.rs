@@ -22,8 +22,15 @@ async fn helm(t: &World, arguments: &[&str]) -> Result<()> {
     tokio::task::spawn_blocking(move || helm.text().map(drop)).await?
 }
 
+/// But for the CRDs and the namespace.
+pub async fn uninstall_everything(t: &World) -> Result<()> {
+    let mut kubectl = t.cluster.kubectl();
+    kubectl.args(["delete", "--ignore-not-found", "--filename=-"]).input(&render(&[])?)?;
+    tokio::task::spawn_blocking(move || kubectl.text().map(drop)).await?
+}
+
 async fn a_match_outlives_an_upgrade_and_an_uninstall(t: &World) -> Result<()> {
-    t.cluster.kubectl().args(["delete", "--ignore-not-found", "--filename=-"]).input(&render(&[])?)?.text()?;
+    uninstall_everything(t).await?;
     let outcome = play_through_a_release(t).await;
     t.cluster.install_stopped().await?;
     outcome

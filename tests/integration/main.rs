@@ -37,6 +37,8 @@ mod startup;
 mod status;
 mod takeover;
 mod traffic;
+mod tutorial;
+mod upgrade;
 
 fn main() -> std::process::ExitCode {
     let topics = [
@@ -77,6 +79,8 @@ fn main() -> std::process::ExitCode {
         startup::tests(),
         takeover::tests(),
         traffic::tests(),
+        tutorial::tests(),
+        upgrade::tests(),
     ];
     support::run(topics.into_iter().flatten().collect())
 }

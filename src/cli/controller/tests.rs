@@ -72,8 +72,12 @@ async fn a_release_that_crashes_after_ready_costs_no_server_and_says_so() {
             stage.exit(server.name(), 1, 0);
         }
     };
-    stage.pass_while(200, crash).await;
-    assert_eq!((stage.ready("1"), stage.reason("ReplicaFailure")), (old, json!("CrashLoop")));
+    stage.pass_while(120, crash).await;
+    // Also while the next doomed server is Ready.
+    for _ in 0..40 {
+        stage.pass_while(3, crash).await;
+        assert_eq!((&stage.ready("1"), stage.reason("ReplicaFailure")), (&old, json!("CrashLoop")));
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -29,6 +29,7 @@ const ORDER_LIFETIME: Duration = Duration::from_secs(300);
 
 pub struct Allocators {
     slices: Store<EndpointSlice>,
+    named: Vec<SocketAddr>,
     client: Client<HttpConnector, String>,
     keyring: Keyring,
 }
@@ -41,7 +42,7 @@ fn ready_in(slice: &EndpointSlice) -> impl Iterator<Item = SocketAddr> {
 }
 
 impl Allocators {
-    pub fn follow(cluster: &mut Cluster, home: &str, keyring: Keyring) -> Self {
+    pub fn follow(cluster: &mut Cluster, home: &str, named: Vec<SocketAddr>, keyring: Keyring) -> Self {
         let label = Some(format!("{SERVICE_NAME}={}", SERVICE.0));
         let slices = cluster.store(Watch { label, only_in: Some(home.into()), ..Default::default() });
         let mut connector = HttpConnector::new();
@@ -53,12 +54,13 @@ impl Allocators {
         connector.set_tcp_user_timeout(Some(2 * SILENCE));
         let mut builder = Client::builder(TokioExecutor::new());
         let client = builder.pool_timer(TokioTimer::new()).pool_max_idle_per_host(32).build(connector);
-        Self { slices, client, keyring }
+        Self { slices, named, client, keyring }
     }
 
     /// Every router begins with the same one for a room, so that replicas seldom race for it.
     fn in_turn_for(&self, room: &Room) -> Vec<SocketAddr> {
         let mut all = Vec::from_iter(self.slices.all().iter().flat_map(|slice| ready_in(slice)));
+        all.extend(&self.named);
         all.sort();
         let first = room.digest().bytes().map(usize::from).sum::<usize>().checked_rem(all.len());
         all.rotate_left(first.unwrap_or_default());

@@ -11,8 +11,8 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, clap::Args)]
-#[group(id = "rooms")]
-pub struct Options {
+#[group(id = "quota")]
+pub struct Rates {
     /// New rooms a minute for one client, on this replica
     #[arg(long, value_name = "NUMBER", default_value = "30")]
     rooms_per_client: NonZero<u32>,
@@ -28,20 +28,20 @@ enum Account {
 }
 
 pub struct Quota {
-    options: Options,
+    rates: Rates,
     /// A client is only entered if a Fleet had room for it, so the Fleets' limits bound this too.
     budgets: HashMap<Account, Budget>,
     sweep_above: usize,
 }
 
 impl Quota {
-    pub fn new(options: Options) -> Self {
-        Self { options, budgets: HashMap::new(), sweep_above: 0 }
+    pub fn new(rates: Rates) -> Self {
+        Self { rates, budgets: HashMap::new(), sweep_above: 0 }
     }
 
     /// Or says how long to wait. A refusal costs neither of them anything.
     pub fn take(&mut self, fleet: Key, client: IpAddr) -> Result<(), Duration> {
-        let Options { rooms_per_client, rooms_per_fleet } = self.options;
+        let Rates { rooms_per_client, rooms_per_fleet } = self.rates;
         let accounts = [(Account::Client(client), rooms_per_client), (Account::Fleet(fleet), rooms_per_fleet)];
         let waits = accounts.iter().filter_map(|(account, _)| self.budgets.get(account)).map(Budget::wait);
         if let Some(wait) = waits.max().filter(|wait| !wait.is_zero()) {
@@ -88,7 +88,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_greedy_client_uses_up_only_its_own_share_and_idle_ones_are_forgotten() {
         let [rooms_per_client, rooms_per_fleet] = [2, 3].map(|rate| NonZero::new(rate).unwrap());
-        let mut quota = Quota::new(Options { rooms_per_client, rooms_per_fleet });
+        let mut quota = Quota::new(Rates { rooms_per_client, rooms_per_fleet });
         let mut wait = |fleet, client: u32| {
             quota.take(Key::new("games", fleet), IpAddr::V4(client.into())).err().map(|wait| wait.as_secs())
         };

@@ -48,6 +48,11 @@ pub fn load(name: &str, program: &Path, arguments: &[&str]) -> Result<()> {
     let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);
     fs::write(work.join("config.json"), config.to_string())?;
     fs::write(work.join("manifest.json"), manifest.to_string())?;
-    run("tar -c manifest.json config.json layer.tar | ctr --namespace k8s.io images import -")?;
-    Ok(())
+    run("tar -cf image.tar manifest.json config.json layer.tar")?;
+    import(&work.join("image.tar"))
+}
+
+/// Gives the real node the image in a Docker archive.
+pub fn import(archive: &Path) -> Result<()> {
+    Command::new("ctr").args(["--namespace", "k8s.io", "images", "import"]).arg(archive).text().map(drop)
 }

@@ -73,7 +73,10 @@ impl Cluster {
 
     async fn apply_manifest(&self, edit_deployment: impl Fn(&mut Value)) -> Result<()> {
         if self.layout.containers {
-            image::load(image::STADION, &self.stadion(), &[])?;
+            match std::env::var_os("STADION_IMAGE") {
+                Some(archive) => image::import(archive.as_ref())?,
+                None => image::load(image::STADION, &self.stadion(), &[])?,
+            }
             image::load(image::GAME, &self.programs.join("examples/game"), &[])?;
             image::load(image::PUPPET, &self.programs.join("examples/puppet"), &[])?;
         }

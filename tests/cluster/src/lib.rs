@@ -24,6 +24,7 @@ pub mod image;
 mod install;
 mod node;
 pub mod nuisance;
+mod plain_pods;
 mod process;
 pub mod project;
 mod router;
@@ -64,6 +65,8 @@ pub struct Settings {
     /// Leave Traefik out. Its class is then trusted, so servers are marked without a probe.
     pub no_proxy: bool,
     pub simulated_nodes: u8,
+    /// Where there are no containers, run the games of the simulated nodes as processes. It needs Linux's loopback range.
+    pub plain_pods: bool,
     /// Leave Stadion and the games unbuilt.
     pub bare: bool,
     /// Build Stadion and the games with optimisation.
@@ -168,9 +171,9 @@ impl Cluster {
         control_plane::restore(&mut command::Daemons::new(&self.layout), &self.kube).await
     }
 
-    /// The built `stadion` binary.
+    /// The built `stadion` binary, or the one that `STADION_PROGRAM` names.
     pub fn stadion(&self) -> PathBuf {
-        self.programs.join("stadion")
+        env::var_os("STADION_PROGRAM").map_or_else(|| self.programs.join("stadion"), Into::into)
     }
 
     /// Kills the API server, and waits until a new one is ready.
@@ -206,7 +209,9 @@ async fn boot(layout: &Layout, settings: &Settings) -> Result<(Kube, JoinSet<()>
         }
         forward::serve_inside(layout)?;
     }
-    let simulator = simulated::start(layout, &kube, settings.simulated_nodes).await?;
+    let games = plain_pods::PlainPods::new(layout.clone(), project::output_dir(settings.release)?);
+    let games = (settings.plain_pods && !layout.containers).then_some(games);
+    let simulator = simulated::start(layout, &kube, settings.simulated_nodes, games).await?;
     daemons.wait_for("controller-manager", async || kube.get("ServiceAccount", "default").await).await?;
     Ok((kube, simulator))
 }

@@ -14,7 +14,7 @@ use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 
-use crate::{Kube, Layout, refusal_code};
+use crate::{Kube, Layout, plain_pods::PlainPods, refusal_code};
 
 /// The key of a simulated node's label and taint.
 const KEY: &str = "simulated";
@@ -55,7 +55,8 @@ fn node_address(name: &str) -> String {
     name.replacen(NAME_PREFIX, "192.0.2.", 1)
 }
 
-pub(crate) async fn start(layout: &Layout, kube: &Kube, nodes: u8) -> Result<JoinSet<()>> {
+/// With `games`, the pods run as processes, and no game is simulated.
+pub(crate) async fn start(layout: &Layout, kube: &Kube, nodes: u8, games: Option<PlainPods>) -> Result<JoinSet<()>> {
     let mut task = JoinSet::new();
     if nodes == 0 {
         return Ok(task);
@@ -67,7 +68,7 @@ pub(crate) async fn start(layout: &Layout, kube: &Kube, nodes: u8) -> Result<Joi
     let pods = kube.watch("Pod").await?;
     let servers = stream::once(watch_once_served(kube.clone(), "GameServer")).flatten().boxed();
     let mut changes = stream::select(pods.map(|change| (true, change)), servers.map(|change| (false, change)));
-    let mut simulator = Simulator::new(kube);
+    let mut simulator = Simulator::new(kube, games);
     task.spawn(async move {
         while let Some((is_pod, (object, gone))) = changes.next().await {
             if is_pod { simulator.pod_changed(&object, gone) } else { simulator.server_changed(&object, gone) }
@@ -89,6 +90,7 @@ async fn watch_once_served(kube: Kube, kind: &str) -> stream::BoxStream<'static,
 struct Simulator {
     kube: Kube,
     requests: Arc<Semaphore>,
+    games: Option<PlainPods>,
     addresses_used: u32,
     started_pods: HashSet<String>,
     /// Servers whose game runs and has yet to call Ready.
@@ -98,10 +100,11 @@ struct Simulator {
 }
 
 impl Simulator {
-    fn new(kube: Kube) -> Self {
+    fn new(kube: Kube, games: Option<PlainPods>) -> Self {
         Self {
             kube,
             requests: Arc::new(Semaphore::new(32)),
+            games,
             addresses_used: 0,
             started_pods: HashSet::new(),
             starting_games: HashSet::new(),
@@ -116,6 +119,7 @@ impl Simulator {
             return;
         }
         if gone {
+            self.games.iter_mut().for_each(|games| games.stop(uid));
             self.started_pods.remove(uid);
             self.starting_games.remove(server);
         } else if !metadata["deletionTimestamp"].is_null() {
@@ -127,9 +131,13 @@ impl Simulator {
             self.addresses_used += 1;
             // 198.18.0.0/15 is set aside for benchmarks.
             let address = Ipv4Addr::from_bits(Ipv4Addr::new(198, 18, 0, 0).to_bits() + self.addresses_used % (1 << 17));
+            let address = match self.games.as_mut().map(|games| games.start(pod, self.addresses_used)) {
+                Some(Err(error)) => return eprintln!("cannot start a pod's processes: {error:#}"),
+                started => started.and_then(Result::ok).unwrap_or(address),
+            };
             let patch = json!({"metadata": {"uid": uid}, "status": running(pod, address)});
             self.send(Method::PATCH, "Pod", metadata, "/status", patch);
-        } else if pod["status"]["phase"] == "Running" && !has_argument(pod, NEVER_READY) {
+        } else if pod["status"]["phase"] == "Running" && self.games.is_none() && !has_argument(pod, NEVER_READY) {
             self.starting_games.insert(server.into());
             self.call_ready_if_due(server);
         }

@@ -38,7 +38,8 @@ impl Tools {
     pub fn find_or_fetch(containers: bool) -> Result<Self> {
         let mut tools = Self { environment: Vec::new(), cni_plugins: None };
         let mut path = Vec::new();
-        let node = if containers { NODE } else { &[] };
+        let proxy: &[_] = if cfg!(target_os = "linux") { &["traefik"] } else { &[] };
+        let node = if containers { NODE } else { proxy };
         if let Some(missing) = first_missing(&[CONTROL_PLANE, node].concat()) {
             let packages =
                 [CONTROL_PLANE_PACKAGES, if cfg!(target_os = "linux") { NODE_PACKAGES } else { &[] }].concat();

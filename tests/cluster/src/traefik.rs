@@ -49,7 +49,7 @@ impl Traefik {
     pub async fn start(layout: &Layout, address: SocketAddr, namespace: &str, class: &str) -> Result<Self> {
         let arguments = format!(
             "{QUIET} --entryPoints.web.address={address} --providers.kubernetesIngress.namespaces={namespace}
-             --providers.kubernetesIngress.ingressClass={class}"
+             --providers.kubernetesIngress.ingressClass={class} --providers.kubernetesIngress.allowExternalNameServices"
         );
         let log = layout.log(&format!("traefik-{address}"));
         let traefik = Self(spawn_logged(Command::new("traefik").args(arguments.split_whitespace()), &log)?);

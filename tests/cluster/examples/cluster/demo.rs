@@ -4,59 +4,64 @@
 use std::{
     future::pending,
     io::{IsTerminal, stdout},
+    net::SocketAddr,
     time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
 use http::Uri;
 use serde_json::Value;
-use stadion_cluster::{Cluster, PROXY_HTTP, Run, Settings, eventually, game::Player, last_lines, project};
+use stadion_cluster::{Cluster, Installed, PROXY_HTTP, Run, Settings, eventually, game::Player, last_lines, project};
 use tokio::{net::TcpStream, time::timeout};
+
+use crate::plain_demo;
 
 const MANIFEST: &str = "examples/fleet.yaml";
 const ALLOCATION: &str = "examples/allocation.yaml";
-const ROOM: &str = "http://party.routed.localhost/rooms/demo/";
+const ROOMS_DOMAIN: &str = "routed.localhost";
 
 pub async fn run(check: bool) -> Result<()> {
-    let cluster = Cluster::enter(&Settings { simulated_nodes: 1, ..Settings::default() }).await?;
+    let plain_pods = cfg!(target_os = "linux");
+    let cluster = Cluster::enter(&Settings { simulated_nodes: 1, plain_pods, ..Settings::default() }).await?;
     let layout = &cluster.layout;
-    let stadion = cluster.install(&[]).await?;
-
-    kubectl(&cluster, &["apply", "-f", MANIFEST])?;
-    if layout.containers {
-        kubectl(&cluster, &["apply", "-f", "manifests/router.yaml", "-f", "examples/router.yaml"])?;
-    }
-    let servers = eventually("the servers to be Ready and routed", async || routed_servers(&cluster).await).await;
-    kubectl(&cluster, &["get", "fleet,fleetautoscaler,gs,ingress"])?;
-    let servers = servers.inspect_err(|_| eprintln!("{}", last_lines(&stadion.log(&cluster), 20)))?;
-
-    println!();
-    for (name, url) in &servers {
-        if layout.containers {
-            play_and_tell(&cluster, name, url).await?;
-        } else {
-            println!("{url}  marked octops.io/ingress-ready");
-        }
-    }
-    if layout.containers {
-        allocate_and_play(&cluster).await?;
-        share_a_room(&cluster).await?;
+    let (mut _stadion, mut _processes) = (None, None);
+    if !layout.containers && plain_pods {
+        let proxy = _processes.insert(plain_demo::start(&cluster, ROOMS_DOMAIN).await?).proxy;
+        println!("\nWithout root, each game and its sidecar are plain processes.");
+        share_a_room(&cluster, proxy, proxy.port()).await?;
     } else {
-        println!("\nThese servers are on a simulated node, so their URLs do not answer.");
-        println!(
-            "As root on Linux, the demo runs them in real containers behind Traefik, allocates one, and you can play."
-        );
+        show_fleets(&cluster, _stadion.insert(cluster.install(&[]).await?)).await?;
     }
     if check || !stdout().is_terminal() {
         return Ok(());
-    }
-    if layout.containers {
-        println!("\nOpen a URL in a browser to play.");
     }
     println!("\nTo look around:  export KUBECONFIG={}", layout.host_kubeconfig().display());
     println!("With no kubectl: {} kubectl get gs", layout.run_script().display());
     println!("Ctrl-C removes the cluster.");
     pending().await
+}
+
+async fn show_fleets(cluster: &Cluster, stadion: &Installed) -> Result<()> {
+    let layout = &cluster.layout;
+    kubectl(cluster, &["apply", "-f", MANIFEST])?;
+    if layout.containers {
+        kubectl(cluster, &["apply", "-f", "manifests/router.yaml", "-f", "examples/router.yaml"])?;
+    }
+    let servers = eventually("the servers to be Ready and routed", async || routed_servers(cluster).await).await;
+    kubectl(cluster, &["get", "fleet,fleetautoscaler,gs,ingress"])?;
+    let servers = servers.inspect_err(|_| eprintln!("{}", last_lines(&stadion.log(cluster), 20)))?;
+
+    println!();
+    if !layout.containers {
+        servers.iter().for_each(|(_, url)| println!("{url}  marked octops.io/ingress-ready"));
+        println!("\nThese servers are on a simulated node, so their URLs do not answer. On Linux you can play.");
+        return Ok(());
+    }
+    for (name, url) in &servers {
+        play_and_tell(cluster, name, url).await?;
+    }
+    allocate_and_play(cluster).await?;
+    share_a_room(cluster, PROXY_HTTP, layout.host_http_port).await
 }
 
 fn kubectl(cluster: &Cluster, arguments: &[&str]) -> Result<String> {
@@ -78,23 +83,24 @@ async fn allocate_and_play(cluster: &Cluster) -> Result<()> {
 }
 
 /// As two browser tabs would. The first is held while the Fleet's first server starts.
-async fn share_a_room(cluster: &Cluster) -> Result<()> {
+/// The user's browser finds `proxy` at `port`.
+async fn share_a_room(cluster: &Cluster, proxy: SocketAddr, port: u16) -> Result<()> {
     kubectl(cluster, &["apply", "-f", "examples/rooms.yaml"])?;
     cluster.kube.wait_for("Fleet", "party", |fleet| fleet["spec"]["replicas"] == 1).await?;
-    let (url, port) = (ROOM.parse::<Uri>()?, cluster.layout.host_http_port);
-    let (first, mut second) = (join(&url).await?, join(&url).await?);
+    let url = format!("http://party.{ROOMS_DOMAIN}:{port}/rooms/demo/").parse()?;
+    let (first, mut second) = (join(proxy, &url).await?, join(proxy, &url).await?);
     ensure!(first.server == second.server, "{url} leads to both {} and {}", first.server, second.server);
     second.play().await?;
     println!(
         "\nTwo players shared this room, on {}. Open it in two tabs, or change its name for another:",
         first.server
     );
-    println!("http://{}:{port}{}", url.host().unwrap_or_default(), url.path());
+    println!("{url}");
     Ok(())
 }
 
-async fn join(url: &Uri) -> Result<Player> {
-    Player::join(&url.to_string(), Box::new(TcpStream::connect(PROXY_HTTP).await?)).await
+async fn join(proxy: SocketAddr, url: &Uri) -> Result<Player> {
+    Player::join(&url.to_string(), Box::new(TcpStream::connect(proxy).await?)).await
 }
 
 async fn play_and_tell(cluster: &Cluster, name: &str, url: &Uri) -> Result<()> {
@@ -126,7 +132,7 @@ fn name_and_url(server: &Value) -> Result<(String, Uri)> {
 
 /// There is no second try: the mark promises that the URL works.
 async fn play(name: &str, url: &Uri) -> Result<u64> {
-    let mut player = join(url).await?;
+    let mut player = join(PROXY_HTTP, url).await?;
     ensure!(player.server == name, "{url} leads to {}, not to {name}", player.server);
     player.play().await
 }

@@ -1,6 +1,7 @@
 //! `cargo demo` and `cargo cluster`.
 
 mod demo;
+mod plain_demo;
 
 use std::{future::pending, process::ExitCode};
 
@@ -46,7 +47,11 @@ async fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Demo { check } => demo::run(check).await,
         Command::Up { bare, release, stock_limits, no_proxy, simulated_nodes, controller_flags } => {
-            up(&Settings { bare, release, stock_limits, no_proxy, simulated_nodes }, &controller_flags).await
+            up(
+                &Settings { bare, release, stock_limits, no_proxy, simulated_nodes, plain_pods: false },
+                &controller_flags,
+            )
+            .await
         }
     };
     outcome.map(|()| ExitCode::SUCCESS).unwrap_or_else(|error| {
