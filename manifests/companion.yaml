@@ -6,6 +6,18 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# Source: stadion/templates/priority-class.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: stadion
+  labels:
+    app.kubernetes.io/name: stadion
+value: 1000000
+# The pod that made way could be a match.
+preemptionPolicy: Never
+description: Stadion's own pods are scheduled first and evicted last.
+---
 # Source: stadion/templates/deployment.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -154,6 +166,24 @@ subjects:
     namespace: stadion-system
 ---
 # Source: stadion/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: stadion-metrics
+  namespace: stadion-system
+  labels:
+    app.kubernetes.io/component: metrics
+    app.kubernetes.io/name: stadion
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: stadion
+  ports:
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+---
+# Source: stadion/templates/deployment.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -175,24 +205,21 @@ spec:
       labels:
         app.kubernetes.io/name: stadion
       annotations:
-        prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
+        prometheus.io/scrape: "true"
     spec:
       serviceAccountName: stadion
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: stadion
+      affinity: {"nodeAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"preference":{"matchExpressions":[{"key":"agones.dev/agones-system","operator":"Exists"}]},"weight":1}]}}
+      tolerations: [{"key":"agones.dev/agones-system","operator":"Exists"}]
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      priorityClassName: stadion
+      topologySpreadConstraints:
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/name":"stadion"}},"matchLabelKeys":["pod-template-hash"],"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"ScheduleAnyway"}
       containers:
         - name: controller
           image: "stadion:0.1.0"
@@ -229,11 +256,14 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
+            limits:
+              memory: 2Gi
             requests:
               cpu: 100m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true

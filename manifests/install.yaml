@@ -1979,6 +1979,18 @@ spec:
         statusReplicasPath: .status.replicas
       status: {}
 ---
+# Source: stadion/templates/priority-class.yaml
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: stadion
+  labels:
+    app.kubernetes.io/name: stadion
+value: 1000000
+# The pod that made way could be a match.
+preemptionPolicy: Never
+description: Stadion's own pods are scheduled first and evicted last.
+---
 # Source: stadion/templates/deployment.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -2271,7 +2283,7 @@ spec:
   ports:
     - name: webhooks
       port: 443
-      targetPort: webhooks
+      targetPort: allocation-api
     - name: allocation-api
       port: 9444
       targetPort: allocation-api
@@ -2297,6 +2309,24 @@ spec:
       targetPort: allocator
 ---
 # Source: stadion/templates/deployment.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: stadion-metrics
+  namespace: stadion-system
+  labels:
+    app.kubernetes.io/component: metrics
+    app.kubernetes.io/name: stadion
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: stadion
+  ports:
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+---
+# Source: stadion/templates/deployment.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -2318,24 +2348,21 @@ spec:
       labels:
         app.kubernetes.io/name: stadion
       annotations:
-        prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
+        prometheus.io/scrape: "true"
     spec:
       serviceAccountName: stadion
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: stadion
+      affinity: {"nodeAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"preference":{"matchExpressions":[{"key":"agones.dev/agones-system","operator":"Exists"}]},"weight":1}]}}
+      tolerations: [{"key":"agones.dev/agones-system","operator":"Exists"}]
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      priorityClassName: stadion
+      topologySpreadConstraints:
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/name":"stadion"}},"matchLabelKeys":["pod-template-hash"],"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"ScheduleAnyway"}
       containers:
         - name: controller
           image: "stadion:0.1.0"
@@ -2343,8 +2370,8 @@ spec:
           args:
             - controller
             - "--sidecar-image=stadion:0.1.0"
-            - --webhook-addrs=:9443
-            - --allocation-api-addrs=:9444
+            - --webhook-addrs=:10250
+            - --allocation-api-addrs=:10250
             - --rooms-addrs=:9445
             - --allocator-addrs=:8443
             - --health-probe-addrs=:8081
@@ -2363,10 +2390,8 @@ spec:
               containerPort: 8080
             - name: health
               containerPort: 8081
-            - name: webhooks
-              containerPort: 9443
             - name: allocation-api
-              containerPort: 9444
+              containerPort: 10250
             - name: rooms
               containerPort: 9445
             - name: allocator
@@ -2389,14 +2414,17 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
+            limits:
+              memory: 2Gi
             requests:
               cpu: 100m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
 ---
 # Source: stadion/templates/allocation.yaml
 # Stadion fills in the caBundle.

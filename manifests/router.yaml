@@ -125,6 +125,24 @@ spec:
       targetPort: http
 ---
 # Source: stadion/templates/router.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: stadion-router-metrics
+  namespace: stadion-system
+  labels:
+    app.kubernetes.io/component: metrics
+    app.kubernetes.io/name: stadion
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: stadion-router
+  ports:
+    - name: metrics
+      port: 8080
+      targetPort: metrics
+---
+# Source: stadion/templates/router.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -146,24 +164,21 @@ spec:
       labels:
         app.kubernetes.io/name: stadion-router
       annotations:
-        prometheus.io/scrape: "true"
         prometheus.io/port: "8080"
+        prometheus.io/scrape: "true"
     spec:
       serviceAccountName: stadion-router
-      topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          matchLabelKeys: [pod-template-hash]
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: stadion-router
+      affinity: {"nodeAffinity":{"preferredDuringSchedulingIgnoredDuringExecution":[{"preference":{"matchExpressions":[{"key":"agones.dev/agones-system","operator":"Exists"}]},"weight":1}]}}
+      tolerations: [{"key":"agones.dev/agones-system","operator":"Exists"}]
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
+      priorityClassName: stadion
+      topologySpreadConstraints:
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/name":"stadion-router"}},"matchLabelKeys":["pod-template-hash"],"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"ScheduleAnyway"}
       terminationGracePeriodSeconds: 14400
       containers:
         - name: router
@@ -196,11 +211,14 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
+            limits:
+              memory: 2Gi
             requests:
               cpu: 100m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
