@@ -38,6 +38,8 @@ impl<'a> Relations<'a> {
         for object in objects {
             match text(&object["kind"]) {
                 "Fleet" => all.fleets.entry(beside(object, &object["metadata"]["name"])).or_default().push(object),
+                // Outside its times it leaves the Fleet alone.
+                "FleetAutoscaler" if object["spec"]["policy"]["type"] == "Schedule" => {}
                 "FleetAutoscaler" => _ = all.autoscaled.insert(beside(object, &object["spec"]["fleetName"])),
                 "RoleBinding" | "ClusterRoleBinding" => {
                     let accounts = items(&object["subjects"]).filter(|subject| subject["kind"] == "ServiceAccount");
