@@ -24,6 +24,7 @@ mod pod_template;
 mod problem;
 mod quantity;
 mod raw_json;
+mod reuse;
 mod set;
 mod size;
 mod state;

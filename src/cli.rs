@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{router, sidecar};
+use crate::{router, sidecar, supervisor};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -29,6 +29,9 @@ enum Command {
     Router(Box<router::Options>),
     /// Serve a game's SDK, in its pod or with --local
     Sidecar(Box<sidecar::Options>),
+    /// Run a game once for each match, as the first process of its container
+    #[command(hide = true)]
+    Supervise(supervisor::Options),
     /// Find mistakes in manifests, without a cluster
     Check(check::Options),
     /// Say why players cannot connect
@@ -53,6 +56,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
         Command::Router(options) => router::run(*options).await.map(|()| ExitCode::SUCCESS),
+        Command::Supervise(options) => supervisor::run(options).await,
         Command::Sidecar(options) => sidecar::run(*options).await,
     }
 }

@@ -14,4 +14,5 @@ pub mod metrics;
 pub mod router;
 pub mod routes;
 pub mod sidecar;
+mod supervisor;
 mod tickets;

@@ -30,6 +30,10 @@ impl Limit {
         self.key().trim_start_matches(keys::OUR_PREFIX)
     }
 
+    pub fn sentence(self) -> String {
+        format!("The match was ended by its {}", self.name())
+    }
+
     fn read(self, annotations: &StringMap) -> Option<Result<Duration, String>> {
         Some(parse_duration(annotations.get(self.key())?, SHORTEST..=LONGEST))
     }
@@ -84,7 +88,7 @@ pub enum Gauge {
 impl GameServer {
     /// The server's own, overruled by those of its allocations. An operator's hold suspends them all.
     pub fn match_limits(&self) -> Limits {
-        if self.state() != State::Allocated || self.ops_state() == OpsState::Maintaining || self.is_adopted() {
+        if self.current_match().is_none() || self.ops_state() == OpsState::Maintaining || self.is_adopted() {
             return Limits::default();
         }
         let mut limits = Limits(IN_OPEN_ROOMS.into_iter().filter(|_| self.rooms() == Some(Rooms::Open)).collect());
@@ -112,11 +116,12 @@ impl GameServer {
 
     pub fn end_by(&mut self, limit: Limit) {
         self.set_annotation(keys::ENDED_BY, limit.name());
-        self.enter(State::Shutdown);
+        self.end_cleanly();
     }
 
     pub fn ended_by(&self) -> Option<Limit> {
-        let name = self.annotation(keys::ENDED_BY).filter(|_| self.state() == State::Shutdown)?;
+        let name =
+            self.annotation(keys::ENDED_BY).filter(|_| self.state() == State::Shutdown || self.is_match_over())?;
         Limit::ALL.iter().copied().find(|limit| limit.name() == name)
     }
 

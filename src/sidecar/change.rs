@@ -93,6 +93,7 @@ pub fn reservation_end(server: &GameServer) -> Option<Timestamp> {
 impl Transition {
     fn applies_to(&self, server: &GameServer) -> bool {
         server.is_live()
+            && !server.is_match_over()
             && match self {
                 Self::Ready { ends } | Self::Reserve { ends, .. } => {
                     server.current_match().is_none_or(|current| Some(current) == *ends)
@@ -140,7 +141,7 @@ impl Transition {
                 server.set_annotation(keys::SDK_PROBLEM, EARLY_SHUTDOWN);
                 State::Unhealthy
             }
-            Self::Shutdown { .. } => State::Shutdown,
+            Self::Shutdown { .. } => return server.end_cleanly(),
         };
         server.enter(state);
     }

@@ -2,7 +2,7 @@
 
 mod oracle;
 mod storm;
-mod weather;
+pub mod weather;
 
 use std::{env, ops::Range};
 

@@ -28,6 +28,7 @@ mod matches;
 mod metrics;
 mod operations;
 mod ports;
+mod reuse;
 mod router;
 mod routes;
 mod security;
@@ -68,6 +69,7 @@ fn main() -> std::process::ExitCode {
         metrics::tests(),
         docs::tests(),
         ports::tests(),
+        reuse::tests(),
         router::marks::tests(),
         router::proxying::tests(),
         router::rooms::tests(),

@@ -199,3 +199,45 @@ async fn large_and_deep_objects_do_not_stop_the_first_list() {
     tokio::time::sleep(std::time::Duration::from_secs(5)).await;
     assert!(stage.cluster.all("pods").iter().any(|pod| pod["metadata"]["name"] == "sound"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_gets_another_turn_only_while_its_set_wants_it() {
+    let fleet = |stage: &Stage, replicas: usize, version| {
+        let pod = json!({"spec": {"containers": [{"name": "game", "image": "game", "command": ["/game"]}]}});
+        let template =
+            merged(game(version), json!({"metadata": {"annotations": {keys::REUSE: "9"}}, "spec": {"template": pod}}));
+        let metadata = json!({"namespace": "games", "name": "arena"});
+        stage
+            .cluster
+            .put("fleets", json!({"metadata": metadata, "spec": {"replicas": replicas, "template": template}}));
+    };
+    for change in ["none", "surplus", "rollout", "drain", "cordon"] {
+        let stage = Stage::new().start();
+        fleet(&stage, 1, "1");
+        stage.pass(10).await;
+        let server = stage.servers().remove(0);
+        let edit = |changes| stage.cluster.edit("gameservers", &json!(server), json!({"metadata": changes}));
+        stage.set_state(server.name(), State::Allocated);
+        stage.pass(5).await;
+        match change {
+            "surplus" => fleet(&stage, 0, "1"),
+            "rollout" => fleet(&stage, 1, "2"),
+            "drain" => edit(json!({"labels": {keys::OPS_STATE: "WaitToBeDeleted"}})),
+            "cordon" => stage.cluster.edit(
+                "nodes",
+                &json!({"metadata": {"name": "a"}}),
+                json!({"spec": {"unschedulable": true}}),
+            ),
+            _ => {}
+        }
+        stage.pass(2).await;
+        edit(json!({"annotations": {keys::MATCH_OVER: "true"}}));
+        stage.pass(2).await;
+        let after = stage.servers().into_iter().find(|after| after.name() == server.name() && after.is_live());
+        assert_eq!(
+            after.map(|after| (after.turn(), after.state())),
+            (change == "none").then_some((Some(2), State::Ready)),
+            "{change}"
+        );
+    }
+}
