@@ -168,8 +168,8 @@ impl History {
                 "Seconds that a set took to store a server",
                 &self.creations,
             );
-            registry.register("agones_gameservers_allocations", "Allocations", self.stored_allocations.family.clone());
             histogram("stadion_turns_per_pod", "Processes that each reusable pod had run when it went", &self.turns);
+            registry.register("agones_gameservers_allocations", "Allocations", self.stored_allocations.family.clone());
             registry.register("agones_gameservers", "Entries into a state", self.entries.family.clone());
             registry.register(
                 "stadion_limits_reached",

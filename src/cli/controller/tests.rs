@@ -216,18 +216,20 @@ async fn a_pod_gets_another_turn_only_while_its_set_wants_it() {
         fleet(&stage, 1, "1");
         stage.pass(10).await;
         let server = stage.servers().remove(0);
-        let edit = |changes| stage.cluster.edit("gameservers", &json!(server), json!({"metadata": changes}));
+        let edit = |changes| _ = stage.cluster.edit("gameservers", &json!(server), json!({"metadata": changes}));
         stage.set_state(server.name(), State::Allocated);
         stage.pass(5).await;
         match change {
             "surplus" => fleet(&stage, 0, "1"),
             "rollout" => fleet(&stage, 1, "2"),
             "drain" => edit(json!({"labels": {keys::OPS_STATE: "WaitToBeDeleted"}})),
-            "cordon" => stage.cluster.edit(
-                "nodes",
-                &json!({"metadata": {"name": "a"}}),
-                json!({"spec": {"unschedulable": true}}),
-            ),
+            "cordon" => {
+                _ = stage.cluster.edit(
+                    "nodes",
+                    &json!({"metadata": {"name": "a"}}),
+                    json!({"spec": {"unschedulable": true}}),
+                )
+            }
             _ => {}
         }
         stage.pass(2).await;
