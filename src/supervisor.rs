@@ -24,17 +24,19 @@ use tokio::{
 };
 
 use self::family::Family;
-use crate::{api::text_enum, engine::retry::Backoff};
+use crate::engine::retry::Backoff;
 
 pub const PROGRAM: &str = "/var/run/stadion/bin/stadion";
 pub const SCRATCH: &str = "/var/run/stadion/scratch";
 /// On the sidecar's HTTP port. The reply is 200 once the server is on a later turn, or 410 if it never will be.
 pub const REPORT_PATH: &str = "/stadion/turns";
 
-text_enum!(
-    /// How it is with the process of a turn.
-    Standing { Running, Gone }
-);
+/// How it is with the process of a turn.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+pub enum Standing {
+    Running,
+    Gone,
+}
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -102,7 +104,7 @@ async fn report(port: u16, turn: u32, standing: Standing) -> bool {
         let connection = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(connection)).await?;
         tokio::spawn(connection);
-        let request = Request::post(format!("{REPORT_PATH}/{turn}/{standing}")).header(HOST, "localhost");
+        let request = Request::post(format!("{REPORT_PATH}/{turn}/{standing:?}")).header(HOST, "localhost");
         anyhow::Ok(sender.send_request(request.body(String::new())?).await?.status())
     };
     let mut backoff = Backoff::new(Duration::from_millis(10), Duration::from_millis(200));

@@ -1,7 +1,7 @@
 //! The promises, under seeded mixtures of work and faults.
 
 mod oracle;
-mod storm;
+pub mod storm;
 pub mod weather;
 
 use std::{env, ops::Range};

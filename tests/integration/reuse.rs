@@ -8,7 +8,7 @@ use tokio::{net::TcpStream, time::timeout};
 
 use crate::{
     allocation::{aggregated::allocation, matchmaker::Replica},
-    faults::weather::Weather,
+    faults::{storm::TURN, weather::Weather},
     status::status,
     support::prelude::*,
 };
@@ -18,8 +18,6 @@ tests! {
     a_crash_or_silence_on_a_later_turn_ends_the_pod [containers],
     in_a_storm_every_match_is_fresh_and_no_server_is_stuck [own_controller, containers],
 }
-
-const TURN: &str = "stadion.dev/turn";
 
 pub fn reusable(server: Server, turns: u32) -> Server {
     let ports = json!([{"name": "web", "portPolicy": "None", "containerPort": 7654, "protocol": "TCP"}]);
