@@ -18,6 +18,7 @@ mod demand;
 mod invitation;
 pub mod proto;
 mod recheck;
+pub mod regions;
 mod request;
 pub mod rooms;
 mod selector;
@@ -49,6 +50,12 @@ pub struct Options {
     /// Where the router asks for open rooms [default: nowhere]
     #[arg(long, value_name = "ADDRESS", conflicts_with = "companion")]
     pub rooms_addrs: Option<Address>,
+    /// The HTTP status, and so the gRPC code, with which that service says that no server is left
+    #[arg(long = "http-unallocated-status-code", value_name = "STATUS", default_value = "429", value_parser = service::code_for)]
+    pub none_left: tonic::Code,
+    /// How long another cluster's allocator may take to answer, before it is taken for down
+    #[arg(long, value_name = "DURATION", default_value = "2s")]
+    pub remote_allocation_timeout: humantime::Duration,
     /// Let clients of the allocator service in without a certificate
     #[arg(long, num_args = 0..=1, default_value = "false", default_missing_value = "true", require_equals = true, value_name = "BOOL")]
     pub disable_mtls: Option<bool>,

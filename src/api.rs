@@ -1,6 +1,7 @@
 //! Resource types, keys, defaults and validation. Nothing here does I/O.
 
 mod access;
+mod allocation_policy;
 mod amount;
 mod autoscaler;
 mod availability;
@@ -32,6 +33,7 @@ mod text_enum;
 mod validation;
 
 pub use access::{LONGEST_TICKET, ROOM_NAMES, Room, Rooms, ticket_lifetime_in};
+pub use allocation_policy::{ConnectionInfo, GameServerAllocationPolicy};
 pub use amount::Amount;
 pub use autoscaler::*;
 pub use availability::{Availability, Footing, Hindrance};

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{router, sidecar, supervisor};
+use crate::{ping, router, sidecar, supervisor};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -32,6 +32,8 @@ enum Command {
     /// Run a game once for each match, as the first process of its container
     #[command(hide = true)]
     Supervise(supervisor::Options),
+    /// Answer players who measure how far away this cluster is
+    Ping(ping::Options),
     /// Find mistakes in manifests, without a cluster
     Check(check::Options),
     /// Say why players cannot connect
@@ -57,6 +59,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
         Command::Router(options) => router::run(*options).await.map(|()| ExitCode::SUCCESS),
         Command::Supervise(options) => supervisor::run(options).await,
+        Command::Ping(options) => ping::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Sidecar(options) => sidecar::run(*options).await,
     }
 }

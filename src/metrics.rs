@@ -55,7 +55,7 @@ impl Metrics {
         metrics
     }
 
-    pub fn count_allocation(&self, Outcome { namespace, fleet, scheduling, refusal, took, retries }: Outcome) {
+    pub fn count_allocation(&self, Outcome { namespace, fleet, region, scheduling, refusal, took, retries }: Outcome) {
         // A caller's own text must not make a series.
         let exists =
             |name: &&str| self.lifecycle.iter().any(|stores| stores.fleets.get(&Key::new(namespace, name)).is_some());
@@ -67,6 +67,7 @@ impl Metrics {
         };
         self.history.count_allocation(
             fleet.filter(exists).unwrap_or(NO_FLEET),
+            region,
             status,
             scheduling.as_str(),
             took,

@@ -40,6 +40,8 @@ sdkAccounts: [stadion-sdk, agones-sdk]
 allocator:
   serviceType: ClusterIP
   serviceAnnotations: {}
+  # The HTTP status, and so the gRPC code, for "no server is left". 429 unless it is given.
+  unallocatedStatusCode: null
   # Either of these lets anyone who can reach the Service allocate.
   disableMTLS: false
   disableTLS: false
@@ -135,3 +137,20 @@ router:
       memory: 64Mi
     limits:
       memory: 2Gi
+
+# For players to time, over HTTP or UDP, so that they can choose a region.
+ping:
+  enabled: false
+  replicas: 2
+  serviceType: LoadBalancer
+  serviceAnnotations: {}
+  httpPort: 80
+  udpPort: 50000
+  httpResponse: ok
+  udpRateLimit: 20
+  resources:
+    requests:
+      cpu: 10m
+      memory: 16Mi
+    limits:
+      memory: 256Mi

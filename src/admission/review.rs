@@ -21,6 +21,7 @@ pub enum Kind {
     GameServerSet,
     Fleet,
     FleetAutoscaler,
+    GameServerAllocationPolicy,
 }
 
 /// What is known of the cluster. `stadion check` knows only the policy, and the rest of the file.
@@ -43,7 +44,13 @@ pub struct Verdict {
 
 impl Kind {
     pub fn named(name: &str) -> Option<Self> {
-        let all = [Self::GameServer, Self::GameServerSet, Self::Fleet, Self::FleetAutoscaler];
+        let all = [
+            Self::GameServer,
+            Self::GameServerSet,
+            Self::Fleet,
+            Self::FleetAutoscaler,
+            Self::GameServerAllocationPolicy,
+        ];
         all.into_iter().find(|kind| format!("{kind:?}").eq_ignore_ascii_case(name))
     }
 
@@ -59,6 +66,7 @@ impl Kind {
             Self::GameServerSet => defaulted::<GameServerSet>(object, |_| {})?,
             Self::Fleet => defaulted(object, Fleet::apply_defaults)?,
             Self::FleetAutoscaler => defaulted(object, FleetAutoscaler::apply_defaults)?,
+            Self::GameServerAllocationPolicy => return Ok(object.clone()),
         };
         if self != Self::GameServer {
             changes = json!({"spec": changes["spec"].take()});
@@ -139,6 +147,10 @@ impl Kind {
                 surroundings.outlook.foresee_lobby(&fleet, &mut verdict.errors);
                 verdict
             }
+            Self::GameServerAllocationPolicy => Verdict {
+                errors: api::parse::<api::GameServerAllocationPolicy>(object)?.validate(),
+                ..Default::default()
+            },
             Self::FleetAutoscaler => {
                 Verdict { errors: api::parse::<FleetAutoscaler>(object)?.validate(), ..Default::default() }
             }

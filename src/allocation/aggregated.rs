@@ -15,6 +15,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Allocator, Refusal,
+    regions::Grant,
     request::{self, Spec},
     trust::FrontProxy,
 };
@@ -115,14 +116,14 @@ async fn create(
     let outcome = match read(&object, &namespace) {
         Ok(mut request) => {
             request.is_dry_run = options.contains_key("dryRun");
-            allocator.allocate(request).await
+            allocator.allocate_anywhere(request).await
         }
         Err(problems) => Err(Refusal::Invalid(problems)),
     };
     object["status"] = match outcome {
-        Ok(server) => {
+        Ok(Grant { server, source }) => {
             object["metadata"]["name"] = json!(server.name());
-            status_of(&server)
+            status_of(&server, &source)
         }
         Err(Refusal::NoneLeft(why)) => {
             json!({"state": "UnAllocated", "gameServerName": "", "reason": why, "message": why.sentence()})
@@ -143,7 +144,7 @@ async fn create(
     (StatusCode::CREATED, Json(object)).into_response()
 }
 
-fn status_of(server: &GameServer) -> Value {
+fn status_of(server: &GameServer, source: &str) -> Value {
     let status = &server.status;
     json!({
         "state": "Allocated",
@@ -152,7 +153,7 @@ fn status_of(server: &GameServer) -> Value {
         "addresses": status.addresses,
         "ports": status.ports,
         "nodeName": status.node_name,
-        "source": "local",
+        "source": source,
         "metadata": {"labels": server.labels(), "annotations": server.annotations()},
         "counters": status.counters,
         "lists": status.lists,

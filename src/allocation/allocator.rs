@@ -19,13 +19,14 @@ use super::{
     builds::Builds,
     cleanup, demand,
     recheck::Recheck,
+    regions::Regions,
     request::Request,
     sessions::{Claim, Sessions, Standing},
     shortage::Shortage,
     writer::Writer,
 };
 use crate::{
-    api::{GameServer, Meta, Problem, Problems, Scheduling, State, keys, names},
+    api::{GameServer, Meta, Problem, Problems, Scheduling, State, names},
     autoscaler::Autoscalers,
     engine::{ApiError, Cluster, Events, Key, Limiter, Place, Running, retry::Backoff, server},
     tickets::Keyring,
@@ -82,6 +83,8 @@ pub struct Outcome<'a> {
     pub namespace: &'a str,
     /// The server's; or, if there is none, whatever the caller asked for.
     pub fleet: Option<&'a str>,
+    /// Set for a try in another cluster.
+    pub region: Option<&'a str>,
     pub scheduling: Scheduling,
     pub refusal: Option<&'a Refusal>,
     pub took: Duration,
@@ -90,7 +93,9 @@ pub struct Outcome<'a> {
 }
 
 pub struct Allocator {
-    observer: Observer,
+    pub(super) observer: Observer,
+    pub(super) regions: Regions,
+    pub(super) none_left: tonic::Code,
     pub(super) builds: Builds,
     pub(super) synced: Shared<BoxFuture<'static, ()>>,
     pub(super) writer: Arc<Writer>,
@@ -109,7 +114,7 @@ pub struct Allocator {
 
 /// Which limit a request counts against.
 #[expect(dead_code, reason = "a place is only held")]
-enum Room {
+pub(super) enum Seat {
     Working(Place),
     Waiting(Place),
 }
@@ -130,13 +135,22 @@ enum SessionState {
 
 impl Allocator {
     /// `home` is Stadion's own namespace.
-    pub fn new(cluster: &mut Cluster, autoscalers: &Arc<Autoscalers>, home: &str, observer: Observer) -> Arc<Self> {
+    pub fn new(
+        cluster: &mut Cluster,
+        autoscalers: &Arc<Autoscalers>,
+        home: &str,
+        regions: Regions,
+        none_left: tonic::Code,
+        observer: Observer,
+    ) -> Arc<Self> {
         let sets = &autoscalers.fleets.sets;
         let sessions = Sessions::new(cluster, sets.lifecycle.servers.clone(), home);
         let writer = Writer::new(sessions.clone(), autoscalers.clone(), cluster.events.clone());
         demand::start(writer.clone(), autoscalers.clone());
         Arc::new(Self {
             observer,
+            regions,
+            none_left,
             builds: Builds::new(sessions.clone(), &sets.store),
             synced: cluster.synced().boxed().shared(),
             recheck: Recheck::new(sessions.servers, cluster.sender.clone()),
@@ -166,13 +180,20 @@ impl Allocator {
         let (mut request, began) = (Arc::new(request), Instant::now());
         let mut retries = 0;
         let outcome = self.allocate_in_time(&mut request, &mut retries).await;
-        let asked_for = request.selectors.iter().find_map(|selector| selector.match_labels.get(keys::FLEET));
-        let fleet = outcome.as_ref().map_or(asked_for.map(String::as_str), GameServer::fleet_name);
+        let fleet = outcome.as_ref().map_or(request.fleet_asked_for(), GameServer::fleet_name);
         let result = outcome.as_ref().map_or_else(ToString::to_string, |server| server.name().into());
         debug!(namespace = request.namespace, fleet, took = ?began.elapsed(), request.is_dry_run, "allocation: {result}");
         if !request.is_dry_run {
             let (namespace, scheduling, refusal) = (&request.namespace, request.scheduling, outcome.as_ref().err());
-            (self.observer)(Outcome { namespace, fleet, scheduling, refusal, took: began.elapsed(), retries });
+            (self.observer)(Outcome {
+                namespace,
+                fleet,
+                region: None,
+                scheduling,
+                refusal,
+                took: began.elapsed(),
+                retries,
+            });
         }
         outcome
     }
@@ -192,7 +213,7 @@ impl Allocator {
         timeout(patience, work).await.map_err(late)?
     }
 
-    fn check_namespace(&self, namespace: &str) -> Result<(), Problem> {
+    pub(super) fn check_namespace(&self, namespace: &str) -> Result<(), Problem> {
         let message = if !names::is_dns_label(namespace) {
             "must name a namespace".into()
         } else if !self.namespaces.is_empty() && !self.namespaces.iter().any(|watched| watched == namespace) {
@@ -209,7 +230,7 @@ impl Allocator {
         place: Place,
         setbacks: &mut usize,
     ) -> Result<GameServer, Refusal> {
-        let (mut room, board) = (Room::Working(place), &self.writer.board);
+        let (mut seat, board) = (Seat::Working(place), &self.writer.board);
         let waits_until = Instant::now() + request.wait.filter(|_| !request.is_dry_run).unwrap_or_default();
         let mut is_last_look = false;
         loop {
@@ -228,7 +249,7 @@ impl Allocator {
             let chosen = board.lock().choose(request, among);
             let Some((server, selector)) = chosen else {
                 if Instant::now() < waits_until {
-                    room = self.enter_waiting_room(request, room)?;
+                    seat = self.enter_waiting_room(request, seat)?;
                     match self.wait(request, old_claim, waits_until).await {
                         Ok(server) => return Ok(server),
                         Err(Setback::Refused(refusal)) => return Err(refusal),
@@ -269,12 +290,18 @@ impl Allocator {
         }
     }
 
-    fn enter_waiting_room(&self, request: &Request, from: Room) -> Result<Room, Refusal> {
-        let Room::Working(_) = from else { return Ok(from) };
+    /// A request to another cluster counts against the same limits as one here.
+    pub(super) fn enter_for_remote(&self, request: &Request, waits: bool) -> Result<Seat, Refusal> {
+        let seat = Seat::Working(self.places.of(&request.namespace).try_enter().ok_or(Refusal::Overloaded)?);
+        if waits { self.enter_waiting_room(request, seat) } else { Ok(seat) }
+    }
+
+    fn enter_waiting_room(&self, request: &Request, from: Seat) -> Result<Seat, Refusal> {
+        let Seat::Working(_) = from else { return Ok(from) };
         let (room, most) = &self.waiting_rooms[usize::from(request.is_through_api_server)];
         let place = room.of(&request.namespace).try_enter().ok_or(Refusal::TooManyWaiting(*most))?;
         server::step_aside();
-        Ok(Room::Waiting(place))
+        Ok(Seat::Waiting(place))
     }
 
     /// Must follow a vain choice with no pause, or it could miss a server. At `end` it gives a setback.

@@ -27,7 +27,7 @@ const LONGEST_SESSION_ID: usize = 256;
 const MOST_METADATA_BYTES: usize = 128 * 1024;
 
 /// A GameServerAllocation's spec. An unknown field is refused, as a misspelt selector would match any server.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default, deny_unknown_fields)]
 pub struct Spec {
     pub selectors: Vec<Selector>,
@@ -38,7 +38,14 @@ pub struct Spec {
     pub metadata: MetaPatch,
     pub counters: BTreeMap<String, CounterAction>,
     pub lists: BTreeMap<String, ListAction>,
-    pub multi_cluster_setting: Value,
+    pub multi_cluster_setting: MultiCluster,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default, deny_unknown_fields)]
+pub struct MultiCluster {
+    pub enabled: bool,
+    pub policy_selector: Selector,
 }
 
 /// A spec that has been checked.
@@ -64,6 +71,14 @@ pub struct Request {
     /// The most that it adds to a server.
     pub growth: Size,
     pub is_dry_run: bool,
+    /// What to ask of each region, if it is for several.
+    pub for_regions: Option<Box<Spec>>,
+}
+
+impl Request {
+    pub fn fleet_asked_for(&self) -> Option<&str> {
+        self.selectors.iter().find_map(|selector| selector.match_labels.get(keys::FLEET)).map(String::as_str)
+    }
 }
 
 impl Spec {
@@ -72,7 +87,7 @@ impl Spec {
         if !problems.is_empty() {
             return Err(problems);
         }
-        let growth = self.growth();
+        let (growth, for_regions) = (self.growth(), self.multi_cluster_setting.enabled.then(|| self.clone().into()));
         let Self { mut selectors, preferred, required, scheduling, priorities, mut metadata, counters, lists, .. } =
             self;
         if selectors.is_empty() {
@@ -102,6 +117,7 @@ impl Spec {
             is_through_api_server: false,
             growth,
             is_dry_run: false,
+            for_regions,
         })
     }
 
@@ -114,7 +130,13 @@ impl Spec {
     fn problems(&self) -> Problems {
         let mut problems = Problems::default();
         let most = if wait_in(&self.metadata).is_some() { MOST_WAITING_TERMS } else { MOST_TERMS };
-        if self.selectors.iter().chain(&self.preferred).chain([&self.required]).map(Selector::terms).sum::<usize>()
+        if self
+            .selectors
+            .iter()
+            .chain(&self.preferred)
+            .chain([&self.required, &self.multi_cluster_setting.policy_selector])
+            .map(Selector::terms)
+            .sum::<usize>()
             > most
         {
             problems.add(
@@ -123,9 +145,7 @@ impl Spec {
             );
             return problems;
         }
-        if self.multi_cluster_setting.get("enabled").is_some_and(|enabled| *enabled != false) {
-            problems.add("multiClusterSetting.enabled", "allocation across clusters is not supported");
-        }
+        problems.nest("multiClusterSetting.policySelector", self.multi_cluster_setting.policy_selector.problems());
         for (field, selectors) in [("selectors", &self.selectors), ("preferred", &self.preferred)] {
             if selectors.len() > MOST_SELECTORS {
                 problems.add(field, format_args!("at most {MOST_SELECTORS} are allowed"));
@@ -240,7 +260,10 @@ pub mod tests {
         let label = |key: &str| json!({"metadata": {"labels": {key: "x"}}});
         let annotation = |key: &str, value: &str| json!({"metadata": {"annotations": {key: value}}});
         for (spec, field) in [
-            (json!({"multiClusterSetting": {"enabled": true}}), "multiClusterSetting.enabled"),
+            (
+                json!({"multiClusterSetting": {"policySelector": {"matchLabels": {"a": "b,c"}}}}),
+                "multiClusterSetting.policySelector.matchLabels[a]",
+            ),
             (json!({"selectors": vec![json!({}); 101]}), "selectors"),
             (
                 json!({"required": {"matchExpressions": vec![json!({"key": "a", "operator": "Exists"}); 25_000]}}),

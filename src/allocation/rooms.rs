@@ -45,7 +45,7 @@ impl Request {
 }
 
 /// Nobody can guess it.
-fn random_name() -> Option<String> {
+pub(super) fn random_name() -> Option<String> {
     let bytes = ring::rand::generate(&ring::rand::SystemRandom::new()).ok()?.expose();
     Some(format!("{:016x}", u64::from_ne_bytes(bytes)))
 }

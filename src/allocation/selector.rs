@@ -69,7 +69,7 @@ fn check_bounds(problems: &mut Problems, at: &str, what: &str, min: i64, max: i6
 }
 
 impl Expression {
-    fn matches(&self, server: &GameServer) -> bool {
+    fn matches(&self, server: &impl Meta) -> bool {
         let value = server.label(&self.key);
         match self.operator {
             Operator::In => value.is_some_and(|value| self.values.contains(value)),
@@ -105,12 +105,16 @@ impl Selector {
             && server.availability().takes_players()
     }
 
+    pub fn selects(&self, object: &impl Meta) -> bool {
+        self.matches_labels(object, |_| true)
+    }
+
     /// Whether a server that has yet to be made would do, as far as can be known: its game may set labels of its own.
     pub fn would_match_labels(&self, fresh: &GameServer) -> bool {
         self.matches_labels(fresh, |key| !key.starts_with(keys::SDK_PREFIX))
     }
 
-    fn matches_labels(&self, server: &GameServer, counts: impl Fn(&str) -> bool) -> bool {
+    fn matches_labels(&self, server: &impl Meta, counts: impl Fn(&str) -> bool) -> bool {
         self.match_labels.iter().all(|(key, value)| server.label(key) == Some(value) || !counts(key))
             && self.match_expressions.iter().all(|expression| expression.matches(server) || !counts(&expression.key))
     }

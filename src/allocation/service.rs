@@ -74,7 +74,29 @@ impl AllocationService for Allocator {
 async fn answer(allocator: &Allocator, message: AllocationRequest) -> tonic::Result<AllocationResponse> {
     let namespace = message.namespace.clone();
     let request = Spec::try_from(message).map_err(Problems::from).and_then(|spec| spec.into_request(&namespace));
-    Ok(allocator.allocate(request.map_err(in_protocol_terms)?).await?.into())
+    match allocator.allocate_anywhere(request.map_err(in_protocol_terms)?).await {
+        Ok(grant) => Ok(grant.into()),
+        Err(refusal @ Refusal::NoneLeft(_)) => Err(Status::new(allocator.none_left, refusal.to_string())),
+        Err(refusal) => Err(refusal.into()),
+    }
+}
+
+/// The code that REST clients see as this HTTP status.
+pub fn code_for(status: &str) -> Result<Code, &'static str> {
+    use Code::*;
+    let codes = [
+        InvalidArgument,
+        PermissionDenied,
+        NotFound,
+        Aborted,
+        ResourceExhausted,
+        Unknown,
+        Unimplemented,
+        Unavailable,
+        DeadlineExceeded,
+    ];
+    let found = codes.into_iter().find(|code| Failure(Status::new(*code, "")).http_status().as_str() == status);
+    found.ok_or("must be 400, 403, 404, 409, 429, 500, 501, 503 or 504")
 }
 
 fn in_protocol_terms(mut problems: Problems) -> Refusal {

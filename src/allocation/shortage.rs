@@ -12,6 +12,12 @@ text_enum!(
 );
 
 impl Shortage {
+    /// From another cluster's refusal, whichever code it has been given. Agones says no more than that none is left.
+    pub fn told_by(message: &str) -> Option<Self> {
+        let told = Self::ALL.iter().copied().find(|shortage| message.contains(shortage.sentence()));
+        message.contains("no available GameServer").then(|| told.unwrap_or(Self::AllTaken))
+    }
+
     pub fn sentence(self) -> &'static str {
         match self {
             Self::NoMatch => "no Fleet or server matches the selectors",

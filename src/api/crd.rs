@@ -3,7 +3,9 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Value, json};
 
-use super::{Fleet, FleetAutoscaler, GameServer, GameServerFailure, GameServerSet, Meta, keys};
+use super::{
+    Fleet, FleetAutoscaler, GameServer, GameServerAllocationPolicy, GameServerFailure, GameServerSet, Meta, keys,
+};
 
 pub fn all() -> Vec<Value> {
     vec![
@@ -12,6 +14,7 @@ pub fn all() -> Vec<Value> {
         scalable::<Fleet>(&["flt"]),
         autoscaler(),
         failure(),
+        allocation_policy(),
     ]
 }
 
@@ -56,6 +59,16 @@ fn autoscaler() -> Value {
         "subresources": {"status": {}},
     });
     definition::<FleetAutoscaler>(&["fas"], version)
+}
+
+fn allocation_policy() -> Value {
+    let columns = [
+        column("Cluster", "string", ".spec.connectionInfo.clusterName"),
+        column("Priority", "integer", ".spec.priority"),
+        column("Weight", "integer", ".spec.weight"),
+        age(),
+    ];
+    definition::<GameServerAllocationPolicy>(&["gsap"], json!({"additionalPrinterColumns": columns}))
 }
 
 fn failure() -> Value {

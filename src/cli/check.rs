@@ -184,7 +184,9 @@ impl Checker {
             if !self.definitions.values().any(|crd| crd["spec"]["group"] == group) {
                 return None;
             }
-            verdict.errors.add("kind", "must be GameServer, GameServerSet, Fleet or FleetAutoscaler");
+            verdict
+                .errors
+                .add("kind", "must be GameServer, GameServerSet, Fleet, FleetAutoscaler or GameServerAllocationPolicy");
             return Some(verdict);
         };
         // Other projects have kinds with these names.

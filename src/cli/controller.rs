@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     admission::Surroundings,
-    allocation::{Allocator, EndSessions, Outcome},
+    allocation::{Allocator, EndSessions, Outcome, regions::Regions},
     api::{GameServer, Meta, State, names},
     autoscaler::{self, Autoscalers},
     engine::{
@@ -230,8 +230,12 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     sets.on_creation.get_or_init(|| Box::new(move |server, took| counted.count_creation(server, took)));
     let counted = metrics.clone();
     let observer = Box::new(move |outcome: Outcome| counted.count_allocation(outcome));
-    let allocator =
-        options.serving.allocation.is_served().then(|| Allocator::new(cluster, &autoscalers, home, observer));
+    let allocation = &options.serving.allocation;
+    let allocator = allocation.is_served().then(|| {
+        let shared = options.routes.policy.shared_namespaces.clone();
+        let regions = Regions::follow(cluster, allocation.remote_allocation_timeout.into(), shared);
+        Allocator::new(cluster, &autoscalers, home, regions, allocation.none_left, observer)
+    });
     let (policy, ports) = (options.routes.policy.clone(), lifecycle.ports.clone());
     let surroundings = Surroundings { policy, ports: Some(ports), outlook: Outlook::Cluster(routes) };
     let mut controllers: Vec<Box<dyn Running>> = vec![

@@ -7,6 +7,7 @@ mod footing;
 mod links;
 mod outages;
 mod overview;
+mod regions;
 mod route_links;
 mod stripping;
 

@@ -116,10 +116,19 @@ impl History {
         }
     }
 
-    pub fn count_allocation(&self, fleet: &str, status: &str, scheduling: &str, took: Duration, retries: usize) {
-        let single_cluster = [("cluster_name", "none"), ("is_multicluster", "false")];
+    pub fn count_allocation(
+        &self,
+        fleet: &str,
+        region: Option<&str>,
+        status: &str,
+        scheduling: &str,
+        took: Duration,
+        retries: usize,
+    ) {
+        let is_remote = if region.is_some() { "true" } else { "false" };
+        let cluster = [("cluster_name", region.unwrap_or("none")), ("is_multicluster", is_remote)];
         let outcome = [("fleet_name", fleet), ("status", status), ("scheduling_strategy", scheduling)];
-        let all = [&outcome[..], &single_cluster].concat();
+        let all = [&outcome[..], &cluster].concat();
         self.allocations.of(&all).observe(took.as_secs_f64());
         self.retries.of(&all).observe(retries as f64);
     }

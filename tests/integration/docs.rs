@@ -29,7 +29,7 @@ pub fn assert_same(documented: &BTreeSet<String>, actual: &BTreeSet<String>) {
 }
 
 fn the_reference_has_exactly_the_flags() -> Result<()> {
-    for command in ["controller", "router", "sidecar", "check", "status", "release"] {
+    for command in ["controller", "router", "sidecar", "ping", "check", "status", "release"] {
         let help = Command::new(env!("CARGO_BIN_EXE_stadion")).args([command, "-h"]).text()?;
         let entries = help.lines().map(str::trim).filter(|line| line.starts_with('-'));
         let flags = entries.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--")));

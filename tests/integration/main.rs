@@ -28,6 +28,7 @@ mod matches;
 mod metrics;
 mod operations;
 mod ports;
+mod regions;
 mod reuse;
 mod router;
 mod routes;
@@ -69,6 +70,7 @@ fn main() -> std::process::ExitCode {
         metrics::tests(),
         docs::tests(),
         ports::tests(),
+        regions::tests(),
         reuse::tests(),
         router::marks::tests(),
         router::proxying::tests(),

@@ -6,7 +6,7 @@ use crate::{allocation::matchmaker::Replica, manifests::render, support::prelude
 
 tests! {
     a_sidecars_token_changes_only_what_the_sdk_offers_on_its_own_server,
-    the_controller_reads_only_its_own_secrets,
+    the_controller_lists_only_its_own_secrets,
     a_game_runs_in_a_restricted_namespace_and_its_sidecar_logs_no_secret [containers],
     a_confined_controller_works_with_rights_in_its_namespace_alone [own_controller],
     another_namespaces_middleware_needs_the_installers_consent [own_controller],
@@ -102,7 +102,7 @@ async fn a_sidecars_token_changes_only_what_the_sdk_offers_on_its_own_server(t: 
     Ok(())
 }
 
-async fn the_controller_reads_only_its_own_secrets(t: &World) -> Result<()> {
+async fn the_controller_lists_only_its_own_secrets(t: &World) -> Result<()> {
     for (namespace, name, is_allowed) in [
         (SYSTEM_NAMESPACE, "stadion-tls", true),
         (SYSTEM_NAMESPACE, "another", false),

@@ -61,7 +61,7 @@ spec:
       labels:
         {{- merge (dict "app.kubernetes.io/name" .name) .root.Values.podLabels .root.Values.commonLabels | toYaml | nindent 8 }}
       annotations:
-        {{- mergeOverwrite (dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080") .root.Values.podAnnotations | toYaml | nindent 8 }}
+        {{- mergeOverwrite (dict "prometheus.io/scrape" (toString (not .hasNoMetrics)) "prometheus.io/port" "8080") .root.Values.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ .name }}
       {{- include "stadion.placement" .root }}
@@ -125,5 +125,7 @@ spec:
   selector:
     matchLabels:
       app.kubernetes.io/name: {{ .name }}
+{{- if not .hasNoMetrics }}
 {{- include "stadion.metricsService" . }}
+{{- end }}
 {{- end }}

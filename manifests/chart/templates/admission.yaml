@@ -40,9 +40,9 @@ webhooks:
         namespace: {{ $.Release.Namespace }}
         path: /{{ $path }}
     rules:
-      - apiGroups: [agones.dev, autoscaling.agones.dev]
+      - apiGroups: [agones.dev, autoscaling.agones.dev, multicluster.agones.dev]
         apiVersions: [v1]
-        resources: [gameservers, gameserversets, fleets, fleetautoscalers]
+        resources: [gameservers, gameserversets, fleets, fleetautoscalers, gameserverallocationpolicies]
         operations: [CREATE, UPDATE]
     {{- with $.Values.namespaces }}
     namespaceSelector:

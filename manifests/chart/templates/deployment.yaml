@@ -38,6 +38,9 @@
             - --allocation-api-addrs=:{{ $port }}
             - --rooms-addrs=:9445
             - --allocator-addrs=:8443
+            {{- with .Values.allocator.unallocatedStatusCode }}
+            - --http-unallocated-status-code={{ . }}
+            {{- end }}
             {{- if .Values.allocator.disableMTLS }}
             - --disable-mtls
             {{- end }}

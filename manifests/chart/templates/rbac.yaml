@@ -57,6 +57,13 @@
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, create, patch, delete]
+  # Other regions, and the client certificate that each policy names
+  - apiGroups: [multicluster.agones.dev]
+    resources: [gameserverallocationpolicies]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
   # The evidence of failures
   - apiGroups: [""]
     resources: [pods/log]
@@ -131,6 +138,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - certificates.cert-manager.io
+      - gameserverallocationpolicies.multicluster.agones.dev
       - gameserverfailures.stadion.dev
       - gateways.gateway.networking.k8s.io
       - httproutes.gateway.networking.k8s.io

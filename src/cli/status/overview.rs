@@ -109,6 +109,9 @@ impl Overview {
             note(&fleet.metadata, "Fleet", autoscalers.why_full(fleet, taken));
         }
         autoscalers.unable().for_each(|(one, why)| note(&one.metadata, "FleetAutoscaler", Some(why)));
+        for (policy, why) in super::regions::problems(sender, namespace).await {
+            note(&policy.metadata, "GameServerAllocationPolicy", Some(why));
+        }
         problems.sort_by_cached_key(|one| (one.kind == "GameServer", one.namespace.clone(), one.name.clone()));
         let fleets = rows.into_iter().map(|((namespace, name), row)| Row { namespace, name, ..row }).collect();
         let failures = match fleet {

@@ -79,7 +79,7 @@ async fn a_bad_allocation_is_refused_by_field(t: &World) -> Result<()> {
     for (spec, code, field) in [
         (json!({"selectors": [{"matchLabel": {"a": "b"}}]}), 422, "spec.selectors[0].matchLabel"),
         (json!({"scheduling": "Tight"}), 422, "spec.scheduling"),
-        (json!({"multiClusterSetting": {"enabled": true}}), 422, "spec.multiClusterSetting.enabled"),
+        (json!({"multiClusterSetting": {"enabled": true}}), 422, "multiClusterSetting.policySelector"),
         (json!({"metadata": {"labels": {"agones.dev/fleet": "b"}}}), 422, "spec.metadata.labels[agones.dev/fleet]"),
         (json!({"metadata": {"annotations": {"a": "x".repeat(1 << 20)}}}), 400, "body"),
     ] {
