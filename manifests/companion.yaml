@@ -78,6 +78,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - certificates.cert-manager.io
+      - gameserverallocationpolicies.multicluster.agones.dev
       - gameserverfailures.stadion.dev
       - gateways.gateway.networking.k8s.io
       - httproutes.gateway.networking.k8s.io
