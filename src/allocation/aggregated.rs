@@ -99,8 +99,10 @@ fn read(object: &Value, namespace: &str) -> Result<request::Request, Problems> {
 
 /// What is wrong with a GameServerAllocation. `None` for any other object.
 pub fn check(object: &Value) -> Option<Problems> {
-    let is_ours = object["kind"] == KIND && object["apiVersion"].as_str()?.starts_with(GROUP);
-    is_ours.then(|| read(object, "").err().unwrap_or_default())
+    object["apiVersion"].as_str()?.starts_with(GROUP).then(|| match object["kind"] == KIND {
+        true => read(object, "").err().unwrap_or_default(),
+        false => Problem { field: "kind".into(), message: format!("must be {KIND}") }.into(),
+    })
 }
 
 async fn create(
