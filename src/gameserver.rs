@@ -119,6 +119,7 @@ impl Lifecycle {
             Box::new(address::Address(self.clone())),
             Box::new(address::ConfirmReady(self.clone())),
             Box::new(footing::ReplaceDoomed(self.clone())),
+            Box::new(ports::ReplaceClashing(self.clone())),
             Box::new(namespace::FurnishNamespace(self.clone())),
             Box::new(launch::Launch(self.clone())),
             Box::new(deletion::Deletion(self.clone())),

@@ -167,10 +167,18 @@ impl Pod {
         [SidecarExit::Denied, SidecarExit::GameHasEnded].into_iter().find(|exit| *exit as i32 == code)
     }
 
+    fn why_unschedulable(&self) -> Option<&str> {
+        self.status.conditions.iter().find(|it| &*it.reason == "Unschedulable").map(|it| &*it.message)
+    }
+
+    pub fn waits_for_host_ports(&self) -> bool {
+        self.why_unschedulable().is_some_and(|why| why.contains("free ports"))
+    }
+
     /// Why the pod is not getting started, if Kubernetes has said.
     pub fn obstacle(&self) -> Option<String> {
-        if let Some(condition) = self.status.conditions.iter().find(|condition| &*condition.reason == "Unschedulable") {
-            return Some(format!("the pod cannot be scheduled: {}", condition.message));
+        if let Some(why) = self.why_unschedulable() {
+            return Some(format!("the pod cannot be scheduled: {why}"));
         }
         if self.sidecars_word() == Some(SidecarExit::Denied) {
             let account = &self.spec.service_account_name;

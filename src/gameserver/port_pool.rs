@@ -89,6 +89,18 @@ impl PortPool {
     }
 
     /// Fails if the server names a range that does not exist.
+    /// Whether one of its pooled ports is another server's too, while its range has one that is nobody's.
+    pub(super) fn shares_needlessly(&self, server: &GameServer) -> bool {
+        let ledger = self.0.lock();
+        let holders = |number: u16| ledger.usage.get(&number).map_or(0, |usage| usage.holders);
+        server
+            .spec
+            .ports
+            .iter()
+            .filter(|port| port.is_pooled() && holders(port.host_port) > 1)
+            .any(|port| ledger.least_used(&port.range, &[]).is_ok_and(|number| holders(number) == 0))
+    }
+
     pub fn check_ranges(&self, server: &GameServer) -> Result<(), Problem> {
         let ledger = self.0.lock();
         server.spec.ports.iter().enumerate().filter(|(_, port)| is_unassigned(port)).try_for_each(|(index, port)| {

@@ -1,16 +1,16 @@
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
 use super::{
     Lifecycle,
     adoption::ports_of,
-    fail,
+    fail, needs_pod,
     port_pool::{is_unassigned, lacks_ports},
     reapply::keep_ports,
 };
 use crate::{
-    api::{Cause, GameServer, Pod, State},
+    api::{Cause, GameServer, Meta, Pod, State},
     engine::{Key, Pass, Phase, Reconciler},
 };
 
@@ -49,6 +49,36 @@ impl AssignPorts {
         pass.edit().enter(State::Starting);
         if pass.spec.ports.iter().any(is_unassigned) {
             pass.warn("Suspicious", "spec.ports has a port that the running pod lacks; create the server again");
+        }
+        Ok(())
+    }
+}
+
+/// Fails a set's server that waits for a shared host port while another is free, so that its replacement gets that one.
+/// Ports are shared once their range is full, or when a server's creation lands after its leader has gone.
+pub struct ReplaceClashing(pub Arc<Lifecycle>);
+
+/// No event of this server tells of a port that has come free.
+const LOOK_EVERY: Duration = Duration::from_secs(5);
+
+#[async_trait]
+impl Reconciler<GameServer> for ReplaceClashing {
+    fn phase(&self) -> Phase {
+        Phase::Decide
+    }
+
+    fn must_reconcile(&self, pass: &Pass<GameServer>) -> bool {
+        pass.state() < State::Scheduled
+            && needs_pod(pass)
+            && pass.controller().is_some()
+            && self.0.pods.of(pass).is_some_and(|pod| pod.waits_for_host_ports())
+    }
+
+    async fn reconcile(&self, pass: &mut Pass<GameServer>) -> anyhow::Result<()> {
+        if self.0.ports.shares_needlessly(pass) {
+            fail(pass, Cause::Other, "it waits for a host port that another server holds, while others are free");
+        } else {
+            pass.wake_in(LOOK_EVERY);
         }
         Ok(())
     }

@@ -131,7 +131,7 @@ fn an_allocation_is_checked_too() -> Result<()> {
     )?;
     assert!(!has_passed && output.contains(":4: error: spec.selectors[0].matchLabel"), "{output}");
     for kind in ["", "kind:", "kind: GameserverAllocation"] {
-        let (has_passed, output) = check(&format!("apiVersion: allocation.agones.dev/v1\n{kind}\nspec: {{}}"))?;
+        let (has_passed, output) = check(format!("apiVersion: allocation.agones.dev/v1\n{kind}\nspec: {{}}"))?;
         assert!(!has_passed && output.contains("kind: must be GameServerAllocation"), "{output}");
     }
     Ok(())

@@ -7,6 +7,7 @@ use crate::support::prelude::*;
 tests! {
     each_port_policy_reaches_the_pod_and_the_status [own_controller],
     ports_survive_a_restart_outrun_the_nodes_and_come_back [own_controller],
+    a_fleets_server_does_not_wait_for_a_shared_port_while_another_is_free [own_controller],
     host_network_servers_share_a_node [containers],
 }
 
@@ -64,6 +65,28 @@ async fn ports_survive_a_restart_outrun_the_nodes_and_come_back(t: &World) -> Re
     t.apply(&on_one_node.named("beyond")).await?;
     t.wait_for_warning("beyond", "free ports").await?;
     assert_eq!(t.get("Pod", "beyond").await?.text("/status/phase"), "Pending");
+    Ok(())
+}
+
+async fn a_fleets_server_does_not_wait_for_a_shared_port_while_another_is_free(t: &World) -> Result<()> {
+    let first = *t.ports.start();
+    let _controller = t.controller(&[&format!("--port-range={first}-{}", first + 1)]).await?;
+    let on_one_node = Server::simulated().pod(json!({"nodeSelector": {"kubernetes.io/hostname": "sim-2"}}));
+    for name in ["a", "b"] {
+        t.apply(&on_one_node.named(name)).await?;
+        t.wait_for_state(name, "Ready").await?;
+    }
+    t.apply(&on_one_node.fleet("arena", 1)).await?;
+    let port = |server: &Value| server["spec"]["ports"][0]["hostPort"].clone();
+    let servers = t.wait_for_servers(3, |server| port(server).is_u64()).await?;
+    let waiting = servers.iter().find(|server| server.name().starts_with("arena")).context("there is none")?;
+    t.wait_for_warning(waiting.name(), "free ports").await?;
+
+    let other = servers.iter().find(|server| port(server) != port(waiting)).context("all have one port")?;
+    t.delete("GameServer", other.name()).await?;
+    t.wait_until_gone("GameServer", other.name()).await?;
+    let ready = t.wait_for_servers(2, Value::is_ready).await?;
+    assert!(ready.iter().any(|server| server.name().starts_with("arena") && port(server) == port(other)), "{ready:?}");
     Ok(())
 }
 
