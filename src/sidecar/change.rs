@@ -96,7 +96,8 @@ impl Transition {
             && !server.is_match_over()
             && match self {
                 Self::Ready { ends } | Self::Reserve { ends, .. } => {
-                    server.current_match().is_none_or(|current| Some(current) == *ends)
+                    // With reuse a process has one match, and the call may be a repeat of one whose reply was lost.
+                    server.current_match().is_none_or(|current| server.turn().is_none() && Some(current) == *ends)
                 }
                 Self::Shutdown { ends } => {
                     ends.as_ref().zip(server.current_match()).is_none_or(|(known, now)| known.id == now.id)

@@ -133,6 +133,9 @@ async fn in_a_storm_every_match_is_fresh_and_no_server_is_stuck(t: &World) -> Re
             Ok(())
         })
         .await?;
+        // As from a game that never got the reply to its first. A sidecar that has just restarted asks for patience.
+        eventually("Ready to be taken", async || puppet.sdk(Method::POST, "/ready", json!({})).await).await?;
+        assert_eq!(t.get("GameServer", &name).await?.state(), "Allocated", "round {round} on {name}");
         // Calls go on for as long as this very process answers.
         let chatter = async {
             let mut connection = TcpStream::connect(puppet.sdk_http()).await?;
