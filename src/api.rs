@@ -25,7 +25,6 @@ mod pod_template;
 mod problem;
 mod quantity;
 mod raw_json;
-mod reuse;
 mod set;
 mod size;
 mod state;

@@ -12,7 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::{ping, router, sidecar, supervisor};
+use crate::{ping, router, sidecar};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -29,9 +29,6 @@ enum Command {
     Router(Box<router::Options>),
     /// Serve a game's SDK, in its pod or with --local
     Sidecar(Box<sidecar::Options>),
-    /// Run a game once for each match, as the first process of its container
-    #[command(hide = true)]
-    Supervise(supervisor::Options),
     /// Answer players who measure how far away this cluster is
     Ping(ping::Options),
     /// Find mistakes in manifests, without a cluster
@@ -58,7 +55,6 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(options) => check::run(options),
         Command::Controller(options) => controller::run(*options).await.map(|()| ExitCode::SUCCESS),
         Command::Router(options) => router::run(*options).await.map(|()| ExitCode::SUCCESS),
-        Command::Supervise(options) => supervisor::run(options).await,
         Command::Ping(options) => ping::run(options).await.map(|()| ExitCode::SUCCESS),
         Command::Sidecar(options) => sidecar::run(*options).await,
     }

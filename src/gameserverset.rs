@@ -2,7 +2,6 @@
 
 mod cordons;
 mod crash_loop;
-mod next_turn;
 mod order;
 mod overflow;
 mod pace;
@@ -131,11 +130,6 @@ impl Sets {
     /// A reconciler for the servers' own pass, which deletes those of a deleted set.
     pub fn orphan_removal(&self, server_queue: &Queue) -> Box<dyn Reconciler<GameServer>> {
         Box::new(RemoveOrphan::new(&self.lifecycle.servers, &self.servers_by_owner, &self.store, server_queue))
-    }
-
-    /// Likewise, for a server whose match is over and whose pod could have another.
-    pub fn next_turn(self: &Arc<Self>) -> Box<dyn Reconciler<GameServer>> {
-        Box::new(next_turn::NextTurn(self.clone()))
     }
 
     /// The set's servers, those being deleted included.

@@ -15,5 +15,4 @@ pub mod ping;
 mod router;
 pub mod routes;
 pub mod sidecar;
-mod supervisor;
 mod tickets;

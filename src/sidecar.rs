@@ -25,7 +25,6 @@ mod sdk;
 mod socket_table;
 mod sockets;
 mod store;
-mod turns;
 
 use std::{future::pending, pin::pin, process::ExitCode, sync::Arc, time::Duration};
 
@@ -99,7 +98,7 @@ async fn listen(options: &Options, sdk: &Sdk) -> anyhow::Result<[u16; 3]> {
     let health = Listener::bind(probed_on, health_port, "--health-port").await?;
     tracing::info!(grpc = grpc.port, http = http.port, health = health.port, "listening");
 
-    let mut for_game = rest::router(sdk.clone()).merge(turns::router(sdk.clone()));
+    let mut for_game = rest::router(sdk.clone());
     let mut for_kubelet = Router::new().route(HEALTH_PATH, get(async || "ok"));
     if let Some(folder) = &options.gsdk {
         let agent = gsdk::Agent::new(sdk.store.clone(), sdk.pings.clone(), folder.clone());
@@ -151,7 +150,7 @@ async fn run_in_cluster(
     let mut link = pin!(link.run());
     tokio::select! {
         () = &mut link => {}
-        () = turns::enforce_health(sdk) => {}
+        () = health::enforce(store, &sdk.pings).then(|()| pending()) => {}
         () = sockets::keep_reporting(store).then(|()| pending()) => {}
         () = attendance::keep(store, own_ports) => {}
         exit = store.until(last_word), if options.is_in_pod() => {

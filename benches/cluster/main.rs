@@ -8,7 +8,6 @@ mod matches;
 mod measure;
 mod players;
 mod pods;
-mod reuse;
 mod rooms;
 mod router;
 mod sockets;
@@ -63,11 +62,6 @@ enum Scenario {
     },
     /// Start real pods one at a time, with and without a waiting allocation, and have a sidecar count many sockets.
     Matches,
-    /// Play short matches on four real servers, through Traefik, without reuse and with it.
-    Reuse {
-        #[arg(long, default_value_t = 4000)]
-        matches: usize,
-    },
     /// Start real pods behind Traefik, and call the SDK in one.
     Pods {
         #[arg(long, default_value_t = 40)]
@@ -83,7 +77,7 @@ enum Scenario {
     },
 }
 
-const STANDARD: [&str; 14] = [
+const STANDARD: [&str; 13] = [
     "players --router",
     "players",
     "sockets",
@@ -94,7 +88,6 @@ const STANDARD: [&str; 14] = [
     "tenants",
     "waiters",
     "matches",
-    "reuse",
     "pods --floor",
     "pods",
     "files",
@@ -112,10 +105,8 @@ async fn main() -> Result<()> {
         }
         return Ok(());
     };
-    let no_proxy = !matches!(
-        scenario,
-        Scenario::Players { .. } | Scenario::Matches | Scenario::Reuse { .. } | Scenario::Pods { floor: false, .. }
-    );
+    let no_proxy =
+        !matches!(scenario, Scenario::Players { .. } | Scenario::Matches | Scenario::Pods { floor: false, .. });
     let cluster = async |simulated_nodes| {
         Cluster::enter(&Settings {
             stock_limits: true,
@@ -135,7 +126,6 @@ async fn main() -> Result<()> {
         Scenario::Waiters { load, fleets } => waiters::run(&cluster(load.nodes()?).await?, load.servers, fleets).await,
         Scenario::Rooms => rooms::run(&cluster(4).await?).await,
         Scenario::Matches => matches::run(&cluster(0).await?).await,
-        Scenario::Reuse { matches } => reuse::run(&cluster(0).await?, matches).await,
         Scenario::Tenants => tenants::run(&cluster(8).await?).await,
         Scenario::Pods { servers, floor: true } => floor::start_idle_pods(&cluster(0).await?, servers).await,
         Scenario::Pods { servers, floor: false } => pods::run(&cluster(0).await?, servers).await,

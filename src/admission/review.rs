@@ -124,13 +124,7 @@ impl Kind {
         Ok(match self {
             Self::GameServer => {
                 let mut server: GameServer = api::parse(object)?;
-                let mut problems = server.validate();
-                if server.turn().is_none() && server.turns().is_ok_and(|turns| turns > 1) {
-                    problems.add(
-                        format_args!("metadata.annotations[{}]", keys::REUSE),
-                        "is only for a Fleet's or a set's template",
-                    );
-                }
+                let problems = server.validate();
                 if let (None, Some(prefix)) = (&server.metadata.name, &server.metadata.generate_name) {
                     server.metadata.name = Some(format!("{prefix}xxxxx"));
                 }

@@ -78,7 +78,6 @@ impl Request {
         if let Some(session) = &self.session {
             session.record_on(server);
         }
-        server.note_overwritten(&self.metadata);
         self.metadata.apply_to(&mut server.metadata);
         for (key, action) in &self.counters {
             server.status.counters.get_mut(key).into_iter().for_each(|counter| action.apply_to(counter));
@@ -113,10 +112,7 @@ impl Request {
 
     /// The server as this caller is told of it: without our bookkeeping, or what belongs to another session.
     pub fn view_of(&self, mut server: GameServer) -> GameServer {
-        for key in [keys::SDK_WRITE, keys::ALLOCATION_WRITES, keys::SESSIONS, keys::OVERWRITTEN]
-            .into_iter()
-            .chain(keys::MATCH_NOTES)
-        {
+        for key in [keys::SDK_WRITE, keys::ALLOCATION_WRITES, keys::SESSIONS].into_iter().chain(keys::MATCH_NOTES) {
             server.set_annotation(key, None);
         }
         let own = |key: &str| self.metadata.annotations.get(key).map(String::as_str);

@@ -17,7 +17,6 @@ text_enum!(
     /// Of several, the first here is given.
     Hindrance {
         Ending,
-        MatchOver,
         Maintaining,
         Failed,
         Starting,
@@ -72,7 +71,6 @@ impl Hindrance {
     pub fn sentence(self) -> &'static str {
         match self {
             Self::Ending => "it is being deleted",
-            Self::MatchOver => "its match is over, and its next has yet to be prepared",
             Self::Maintaining => "it is under maintenance",
             Self::Failed => "it has failed",
             Self::Starting => "it is not Ready yet",
@@ -127,7 +125,6 @@ impl GameServer {
         let (state, ops_state, footing) = (self.state(), self.ops_state(), self.footing);
         Availability::Withheld(match () {
             () if self.is_being_deleted() => Hindrance::Ending,
-            () if self.is_match_over() => Hindrance::MatchOver,
             () if ops_state == OpsState::Maintaining => Hindrance::Maintaining,
             () if state.is_final() => Hindrance::Failed,
             () if state.is_before_ready() => Hindrance::Starting,

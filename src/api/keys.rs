@@ -87,13 +87,10 @@ pub const MATCH_LIMITS: &str = "agones.dev/sdk-stadion-limits";
 pub const ATTENDANCE: &str = "agones.dev/sdk-stadion-attendance";
 /// The limit that ended the match.
 pub const ENDED_BY: &str = "agones.dev/sdk-stadion-ended-by";
-/// The match has ended cleanly, and the controller has yet to say whether the pod gets another.
-pub const MATCH_OVER: &str = "agones.dev/sdk-stadion-over";
 /// These last for one match.
-pub const MATCH_NOTES: [&str; 5] = [MATCH, MATCH_LIMITS, ATTENDANCE, ENDED_BY, MATCH_OVER];
+pub const MATCH_NOTES: [&str; 4] = [MATCH, MATCH_LIMITS, ATTENDANCE, ENDED_BY];
 /// Neither a game nor an allocation may set these.
-pub const SIDECARS_OWN: [&str; 8] =
-    [SDK_WRITE, NOT_LISTENING, SDK_PROBLEM, MATCH, MATCH_LIMITS, ATTENDANCE, ENDED_BY, MATCH_OVER];
+pub const SIDECARS_OWN: [&str; 7] = [SDK_WRITE, NOT_LISTENING, SDK_PROBLEM, MATCH, MATCH_LIMITS, ATTENDANCE, ENDED_BY];
 /// How often the game had exited by the time that it became Ready.
 pub const EARLY_EXITS: &str = "stadion.dev/early-exits";
 pub const FURNISHING: &str = "stadion.dev/provided-for";
@@ -115,13 +112,6 @@ pub const READY_WHEN_EMPTY: &str = "stadion.dev/ready-when-empty";
 pub const COUNT_CONNECTIONS: &str = "stadion.dev/count-connections";
 pub const MATCH_SETTINGS: [&str; 6] =
     [JOIN_TIMEOUT, IDLE_TIMEOUT, MAX_DURATION, PLAYERS, READY_WHEN_EMPTY, COUNT_CONNECTIONS];
-/// How many processes a pod may run, one after another.
-pub const REUSE: &str = "stadion.dev/reuse";
-/// Which of them it is on, from 1.
-pub const TURN: &str = "stadion.dev/turn";
-pub const TURN_BEGAN: &str = "stadion.dev/turn-began";
-/// What this turn's allocations have overwritten.
-pub const OVERWRITTEN: &str = "stadion.dev/overwritten";
 pub const CONNECTIONS: &str = "stadion.dev/connections";
 
 // Stadion's keys: allocation.
@@ -207,10 +197,6 @@ pub const ANNOTATIONS: &[&str] = &[
     READY_WHEN_EMPTY,
     COUNT_CONNECTIONS,
     CONNECTIONS,
-    REUSE,
-    TURN,
-    TURN_BEGAN,
-    OVERWRITTEN,
 ];
 /// Likewise its labels.
 pub const LABELS: &[&str] = &[ROUTABLE, BUILD_ID, OPS_STATE, DELETION_PRIORITY, UPDATE_PRIORITY, NETWORK_DISABLED];

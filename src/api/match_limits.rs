@@ -30,10 +30,6 @@ impl Limit {
         self.key().trim_start_matches(keys::OUR_PREFIX)
     }
 
-    pub fn sentence(self) -> String {
-        format!("The match was ended by its {}", self.name())
-    }
-
     fn read(self, annotations: &StringMap) -> Option<Result<Duration, String>> {
         Some(parse_duration(annotations.get(self.key())?, SHORTEST..=LONGEST))
     }
@@ -88,7 +84,7 @@ pub enum Gauge {
 impl GameServer {
     /// The server's own, overruled by those of its allocations. An operator's hold suspends them all.
     pub fn match_limits(&self) -> Limits {
-        if self.current_match().is_none() || self.ops_state() == OpsState::Maintaining || self.is_adopted() {
+        if self.state() != State::Allocated || self.ops_state() == OpsState::Maintaining || self.is_adopted() {
             return Limits::default();
         }
         let mut limits = Limits(IN_OPEN_ROOMS.into_iter().filter(|_| self.rooms() == Some(Rooms::Open)).collect());
@@ -116,12 +112,11 @@ impl GameServer {
 
     pub fn end_by(&mut self, limit: Limit) {
         self.set_annotation(keys::ENDED_BY, limit.name());
-        self.end_cleanly();
+        self.enter(State::Shutdown);
     }
 
     pub fn ended_by(&self) -> Option<Limit> {
-        let name =
-            self.annotation(keys::ENDED_BY).filter(|_| self.state() == State::Shutdown || self.is_match_over())?;
+        let name = self.annotation(keys::ENDED_BY).filter(|_| self.state() == State::Shutdown)?;
         Limit::ALL.iter().copied().find(|limit| limit.name() == name)
     }
 

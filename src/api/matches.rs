@@ -19,8 +19,7 @@ pub struct Match {
 impl GameServer {
     pub fn current_match(&self) -> Option<Match> {
         let last_allocated = self.annotation(keys::LAST_ALLOCATED).map(Into::into);
-        (self.state() == State::Allocated && !self.is_match_over())
-            .then(|| Match { id: self.match_id().into(), last_allocated })
+        (self.state() == State::Allocated).then(|| Match { id: self.match_id().into(), last_allocated })
     }
 
     fn match_id(&self) -> &str {
@@ -76,7 +75,7 @@ impl GameServer {
     /// Whether the annotations of a session are left from an earlier match. The sidecar may not remove them.
     pub fn has_stale_sessions(&self) -> bool {
         self.annotation(keys::SESSIONS).is_some()
-            && (self.state() != State::Allocated || self.is_match_over() || self.listed_sessions().0 != self.match_id())
+            && (self.state() != State::Allocated || self.listed_sessions().0 != self.match_id())
     }
 
     /// The digests of the present match's sessions.

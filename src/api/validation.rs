@@ -20,7 +20,6 @@ impl GameServer {
         }
         problems.nest("metadata", self.match_problems());
         problems.nest("spec", self.check_spec());
-        problems.0.extend(self.reuse_problems().0);
         problems
     }
 

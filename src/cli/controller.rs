@@ -215,7 +215,6 @@ fn wire(cluster: &mut Cluster, options: &Options, home: &str) -> anyhow::Result<
     routes.respect_lobbies(&fleets.store);
     let failures = Failures::new(cluster, fleets.clone(), pods);
     let mut reconcilers = failures.reconcilers();
-    reconcilers.push(sets.next_turn());
     reconcilers.extend(lifecycle.reconcilers(routes.reconcilers()));
     reconcilers.push(sets.orphan_removal(&queue));
     reconcilers.push(Box::new(EndSessions));

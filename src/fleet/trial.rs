@@ -52,9 +52,7 @@ impl Trial {
         if new.is_some_and(|server| server.availability().is_in_service()) {
             self.in_service_since.entry(key).or_insert_with(Instant::now);
         } else if let Some(since) = self.in_service_since.remove(&key)
-            && old.zip(new).is_some_and(|(old, new)| {
-                old.state() == State::Allocated && (new.state() == State::Shutdown || new.is_match_over())
-            })
+            && old.zip(new).is_some_and(|(old, new)| (old.state(), new.state()) == (State::Allocated, State::Shutdown))
         {
             self.first_to_finish.get_or_insert(since);
         }

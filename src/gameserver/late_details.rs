@@ -62,11 +62,7 @@ fn report_obstacle(pass: &mut Pass<GameServer>, pod: &Pod) {
 /// Only the kubelet knows when the game began. If it is slow to become Ready, the sidecar must be told.
 fn start_health_checks(pass: &mut Pass<GameServer>, pod: &Pod) {
     let health = pass.spec.health;
-    if health.disabled
-        || pass.is_reused()
-        || pass.state() >= State::RequestReady
-        || pass.annotation(keys::HEALTH_DUE).is_some()
-    {
+    if health.disabled || pass.state() >= State::RequestReady || pass.annotation(keys::HEALTH_DUE).is_some() {
         return;
     }
     let started_at = pod.container_status(&pass.spec.container).and_then(|game| game.state.running.clone()?.started_at);

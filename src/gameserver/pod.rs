@@ -3,7 +3,6 @@
 mod draft;
 mod gsdk;
 mod sidecar;
-mod supervisor;
 
 use std::collections::BTreeMap;
 
@@ -22,7 +21,6 @@ pub fn build(server: &GameServer, options: &SidecarOptions) -> Result<Value, Pro
     add_ports(&mut pod, server);
     sidecar::add(&mut pod, server, options);
     gsdk::add(&mut pod, server);
-    supervisor::add(&mut pod, server);
     if server.spec.scheduling == Scheduling::Packed {
         let selector = json!({"matchLabels": {keys::ROLE: keys::ROLE_SERVER}});
         let term = json!({"topologyKey": "kubernetes.io/hostname", "labelSelector": selector});

@@ -25,10 +25,8 @@ impl Reconciler<GameServer> for StateEvents {
         let is_news = pass.previous.as_ref().is_some_and(|before| before.state() != state);
         server.annotation(keys::SDK_PROBLEM).inspect(|problem| pass.warn("Sidecar", *problem));
         // A new leader may be the first to see it.
-        if let Some(limit) =
-            server.ended_by().filter(|_| state == State::Shutdown && (is_news || !server.is_terminating()))
-        {
-            pass.note_fact("LimitReached", limit.sentence());
+        if let Some(limit) = server.ended_by().filter(|_| is_news || !server.is_terminating()) {
+            pass.note_fact("LimitReached", format!("The match was ended by its {}", limit.name()));
             return Ok(());
         }
         let message = match state {
@@ -36,8 +34,6 @@ impl Reconciler<GameServer> for StateEvents {
                 pass.warn(state.as_str(), "the game stopped sending health pings, or reported itself unhealthy");
                 return Ok(());
             }
-            // They would cost more writes than the match.
-            State::Scheduled | State::Ready | State::Allocated if server.is_reused() => return Ok(()),
             State::Starting => "The pod was created".into(),
             State::Scheduled => format!("Running on {} at {}", status.node_name, status.address),
             State::Ready => "Ready for players".into(),

@@ -191,7 +191,6 @@ fn member_of(set: &GameServerSet) -> GameServer {
     server.set_label(keys::SET, set.name());
     server.set_label(keys::FLEET, set.label(keys::FLEET).unwrap_or_default());
     server.spec.scheduling = set.spec.scheduling;
-    server.take_first_turn();
     server.apply_defaults();
     server
 }

@@ -71,7 +71,7 @@ impl Reconciler<GameServerSet> for Unstick {
     async fn reconcile(&self, pass: &mut Pass<GameServerSet>) -> anyhow::Result<()> {
         let (members, patience, now) = (self.0.members(pass), self.0.options.stuck_after, Instant::now());
         let starting = members.iter().filter(|server| server.is_live() && server.state().is_before_ready());
-        let oldest_start = starting.map(|server| server.turn_began()).min();
+        let oldest_start = starting.map(|server| server.created_at()).min();
         pass.findings.is_never_ready = oldest_start.is_some_and(|start| pass.has_waited(start, patience));
 
         let mut unroutable = std::mem::take(&mut pass.memory.unroutable);

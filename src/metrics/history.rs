@@ -57,7 +57,6 @@ pub struct History {
     limits_reached: Series<Counter>,
     durations: Series<Histogram>,
     time_to_routable: Series<Histogram>,
-    turns: Series<Histogram>,
     creations: Series<Histogram>,
     allocations: Series<Histogram>,
     retries: Series<Histogram>,
@@ -74,7 +73,6 @@ impl History {
             limits_reached: Series::new(Counter::default),
             durations: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 15))),
             time_to_routable: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 11))),
-            turns: Series::new(|| Histogram::new(exponential_buckets(1.0, 2.0, 11))),
             creations: Series::new(|| Histogram::new(REQUEST_SECONDS)),
             allocations: Series::new(|| Histogram::new(REQUEST_SECONDS)),
             retries: Series::new(|| Histogram::new([1.0, 2.0, 3.0, 4.0, 5.0])),
@@ -86,12 +84,7 @@ impl History {
             // The first list is not news.
             _ if !store.is_served() => {}
             (old, Some(new)) => recorder.record(old.map(|old| &**old), new),
-            (Some(gone), None) => {
-                recorder.entered_at.lock().remove(&Key::of(&**gone));
-                let place = [("fleet_name", fleet_of(gone)), ("namespace", gone.namespace())];
-                gone.turn().inspect(|turn| recorder.turns.of(&place).observe((*turn).into()));
-            }
-            (None, None) => {}
+            (old, None) => drop(old.map(|old| recorder.entered_at.lock().remove(&Key::of(&**old)))),
         });
         history
     }
@@ -101,15 +94,13 @@ impl History {
         let in_state = |server: &GameServer| [("type", server.state().as_str()), place[0], place[1]];
         if old.is_none_or(|old| old.state() != new.state()) {
             self.entries.of(&in_state(new)).inc();
+            new.ended_by().map(|limit| self.limits_reached.of(&[("limit", limit.name()), place[0], place[1]]).inc());
             if let Some((since, old)) = self.entered_at.lock().insert(Key::of(new), Instant::now()).zip(old) {
                 self.durations.of(&in_state(old)).observe(since.elapsed().as_secs_f64());
             }
         }
         if old.is_some_and(|old| old.annotation(keys::LAST_ALLOCATED) != new.annotation(keys::LAST_ALLOCATED)) {
             new.current_match().map(|_| self.stored_allocations.of(&place).inc());
-        }
-        if let Some(limit) = new.ended_by().filter(|_| old.is_none_or(|old| old.ended_by().is_none())) {
-            self.limits_reached.of(&[("limit", limit.name()), place[0], place[1]]).inc();
         }
         if new.is_routable() && old.is_some_and(|old| old.label(keys::ROUTABLE).is_none()) {
             self.time_to_routable.of(&place).observe(Timestamp::now().duration_since(new.created_at()).as_secs_f64());
@@ -147,7 +138,7 @@ impl History {
         [&self.entries, &self.limits_reached, &self.stored_allocations]
             .iter()
             .for_each(|series| series.retain(&is_present));
-        [&self.durations, &self.time_to_routable, &self.turns, &self.creations, &self.allocations, &self.retries]
+        [&self.durations, &self.time_to_routable, &self.creations, &self.allocations, &self.retries]
             .iter()
             .for_each(|series| series.retain(&is_present));
     }
@@ -177,7 +168,6 @@ impl History {
                 "Seconds that a set took to store a server",
                 &self.creations,
             );
-            histogram("stadion_turns_per_pod", "Processes that each reusable pod had run when it went", &self.turns);
             registry.register("agones_gameservers_allocations", "Allocations", self.stored_allocations.family.clone());
             registry.register("agones_gameservers", "Entries into a state", self.entries.family.clone());
             registry.register(

@@ -48,7 +48,7 @@ impl Outline {
         let needs_match = has(keys::ROOMS) || has(keys::TICKETS);
         let is_read = |key: &String| {
             [keys::VERIFIED_ROUTE, keys::ADOPTED, keys::NETWORK_DISABLED, keys::TICKETS].contains(&key.as_str())
-                || (needs_match && [keys::MATCH, keys::MATCH_OVER, keys::SESSIONS].contains(&key.as_str()))
+                || (needs_match && [keys::MATCH, keys::SESSIONS].contains(&key.as_str()))
         };
         [&mut self.metadata.labels, &mut self.metadata.annotations]
             .into_iter()

@@ -93,11 +93,9 @@ pub fn reservation_end(server: &GameServer) -> Option<Timestamp> {
 impl Transition {
     fn applies_to(&self, server: &GameServer) -> bool {
         server.is_live()
-            && !server.is_match_over()
             && match self {
                 Self::Ready { ends } | Self::Reserve { ends, .. } => {
-                    // With reuse a process has one match, and the call may be a repeat of one whose reply was lost.
-                    server.current_match().is_none_or(|current| server.turn().is_none() && Some(current) == *ends)
+                    server.current_match().is_none_or(|current| Some(current) == *ends)
                 }
                 Self::Shutdown { ends } => {
                     ends.as_ref().zip(server.current_match()).is_none_or(|(known, now)| known.id == now.id)
@@ -142,7 +140,7 @@ impl Transition {
                 server.set_annotation(keys::SDK_PROBLEM, EARLY_SHUTDOWN);
                 State::Unhealthy
             }
-            Self::Shutdown { .. } => return server.end_cleanly(),
+            Self::Shutdown { .. } => State::Shutdown,
         };
         server.enter(state);
     }

@@ -42,37 +42,18 @@ fn seconds(count: i32) -> Duration {
 /// Makes the server Unhealthy once the game has missed too many pings in a row.
 pub async fn enforce(store: &Store, pings: &Pings) {
     let first = store.until_stored(|_| true).await;
-    // The game starts after its sidecar, so a server that is this far along has had a sidecar before this one.
-    let is_restart = has_called_ready(&first) || is_due(&first);
-    drop(first);
-    judge(store, pings, if is_restart { Start::Inherited } else { Start::WithThePod }).await;
-}
-
-/// Likewise for a process that the supervisor has just started.
-pub async fn enforce_afresh(store: &Store, pings: &Pings) {
-    pings.0.store(0, Relaxed);
-    judge(store, pings, Start::Now).await;
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Start {
-    WithThePod,
-    /// It ran before this sidecar did.
-    Inherited,
-    Now,
-}
-
-async fn judge(store: &Store, pings: &Pings, start: Start) {
-    let mut spec = store.until_stored(|_| true).await.spec.clone();
+    let mut spec = first.spec.clone();
     spec.apply_defaults();
     let (rules, has_own_probe) = (spec.health, spec.game_has_own_liveness_probe());
-    drop(spec);
+    // The game starts after its sidecar, so a server that is this far along has had a sidecar before this one.
+    let is_restart = has_called_ready(&first) || is_due(&first);
+    drop((first, spec));
     if rules.disabled {
         return;
     }
 
     let delay = seconds(rules.initial_delay_seconds);
-    if start != Start::WithThePod {
+    if is_restart {
         sleep(delay).await;
     } else {
         let delay_after_ready = async {
@@ -91,8 +72,7 @@ async fn judge(store: &Store, pings: &Pings, start: Start) {
         sleep(seconds(rules.period_seconds.max(1))).await;
         let count = pings.count();
         // Some SDKs never reopen a health stream that a restart has cut, so that silence says nothing of the game.
-        let may_be_cut_off =
-            start == Start::Inherited && store.read(|ledger| ledger.expected().is_some_and(has_called_ready));
+        let may_be_cut_off = is_restart && store.read(|ledger| ledger.expected().is_some_and(has_called_ready));
         let is_excused = count == 0 && (has_own_probe || may_be_cut_off);
         missed = if count > seen || is_excused { 0 } else { missed + 1 };
         seen = count;

@@ -8,10 +8,7 @@ use std::{collections::VecDeque, sync::Arc};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{change::Change, replay};
-use crate::{
-    api::{GameServer, Meta, Timestamp, keys},
-    engine::Version,
-};
+use crate::api::{GameServer, Meta, Timestamp, keys};
 
 /// How many changes may wait, after merging.
 pub const QUEUE_LIMIT: usize = 4096;
@@ -48,11 +45,9 @@ pub struct Ledger {
     is_hurried: bool,
     /// Why the API server keeps refusing the sidecar itself, if it does.
     pub denial: Option<String>,
-    /// The turn of the game's latest process, once the supervisor has said.
-    pub process: Option<u32>,
 }
 
-fn version(server: &GameServer) -> Option<Version> {
+fn version(server: &GameServer) -> Option<u64> {
     server.metadata.resource_version.as_ref()?.parse().ok()
 }
 
@@ -64,17 +59,6 @@ impl Ledger {
     /// The server as it will be once everything is written.
     pub fn expected(&self) -> Option<&GameServer> {
         self.expected.as_ref()
-    }
-
-    /// Whether it is known which turn's process is calling.
-    pub fn knows_caller(&self) -> bool {
-        self.process.is_some() || !self.expected().is_some_and(GameServer::is_reused)
-    }
-
-    /// False from the end of a match until the next process, so that nothing of one turn touches another.
-    pub fn is_game_current(&self) -> bool {
-        let is_its_turn = |server: &GameServer| server.turn().is_none_or(|turn| turn == self.process.unwrap_or(1));
-        self.expected().is_none_or(|server| !server.is_match_over() && is_its_turn(server))
     }
 
     pub fn is_settled(&self, ticket: Ticket) -> bool {
@@ -148,9 +132,6 @@ impl Ledger {
             && server.annotation(keys::SDK_WRITE) == write.after.annotation(keys::SDK_WRITE)
         {
             self.drop_through(write.through);
-        }
-        if self.stored.as_ref().is_some_and(|stored| stored.turn().is_some_and(|turn| Some(turn) < server.turn())) {
-            self.drop_through(self.last_ticket());
         }
         let has_forgotten =
             |stored: &Arc<GameServer>| stored.state().has_called_ready() && !server.state().has_called_ready();

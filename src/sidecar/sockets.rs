@@ -68,7 +68,7 @@ impl Listeners {
 /// Keeps the report true from Ready on. The first is made with the change of state itself.
 pub async fn keep_reporting(store: &Store) {
     let subject = |server: &GameServer| {
-        let is_open = server.is_live() && server.state() >= State::RequestReady && !server.is_match_over();
+        let is_open = server.is_live() && server.state() >= State::RequestReady;
         (server.port_to_listen_on().filter(|_| is_open), server.annotation(keys::NOT_LISTENING).is_some())
     };
     let mut backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(1));

@@ -135,7 +135,7 @@ impl Store {
         });
         let loaded = async {
             self.until_following(Following::Needed).await;
-            self.until(|ledger| (ledger.stored().is_some() && ledger.knows_caller()).then_some(())).await;
+            self.until_stored(|_| true).await;
         };
         _ = timeout(PATIENCE, loaded).await;
         self.read(|ledger| ledger.stored().cloned())
@@ -186,12 +186,6 @@ impl Store {
 
     /// For a game's call. While the sidecar may not write, only an ending is taken: that has another way.
     pub fn accept(&self, change: Change) -> Result<Ticket, Status> {
-        if !self.read(|ledger| ledger.knows_caller() && (ledger.stored().is_some() || ledger.process <= Some(1))) {
-            return Err(Status::unavailable("the sidecar has just restarted; try again"));
-        }
-        if !self.read(Ledger::is_game_current) {
-            return Ok(Ticket::default());
-        }
         match self.read(|ledger| ledger.denial.clone()).filter(|_| !change.ends()) {
             Some(why) => Err(Status::permission_denied(format!("the sidecar may not write to its GameServer: {why}"))),
             None => Ok(self.submit(change)?),

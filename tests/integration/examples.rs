@@ -32,7 +32,6 @@ const SIZES: &[(&str, &[u64])] = &[
     ("gameserver", &[1]),
     ("gameserverset", &[3]),
     ("path-mode", &[1]),
-    ("reuse", &[2]),
     ("rolling-update", &[4]),
     ("tls", &[1]),
 ];

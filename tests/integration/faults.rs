@@ -1,8 +1,8 @@
 //! The promises, under seeded mixtures of work and faults.
 
 mod oracle;
-pub mod storm;
-pub mod weather;
+mod storm;
+mod weather;
 
 use std::{env, ops::Range};
 

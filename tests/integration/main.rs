@@ -29,7 +29,6 @@ mod metrics;
 mod operations;
 mod ports;
 mod regions;
-mod reuse;
 mod router;
 mod routes;
 mod security;
@@ -71,7 +70,6 @@ fn main() -> std::process::ExitCode {
         docs::tests(),
         ports::tests(),
         regions::tests(),
-        reuse::tests(),
         router::marks::tests(),
         router::proxying::tests(),
         router::rooms::tests(),

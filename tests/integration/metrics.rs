@@ -66,14 +66,9 @@ async fn series_follow_a_fleet_and_go_with_it(t: &World) -> Result<()> {
     t.wait_for_state("brief", "Ready").await?;
     t.set_state("brief", "Allocated").await?;
 
-    t.apply(&crate::reuse::reusable(Server::simulated(), 2).set("reused", 1)).await?;
-    t.wait_for("GameServerSet", "reused", |set| set["status"]["readyReplicas"] == 1).await?;
-    t.scale("GameServerSet", "reused", 0).await?;
-
     let arena = "fleet_name=\"arena\"";
     let expected: [(&str, &[&str], f64); _] = [
         ("stadion_leader", &[], 1.0),
-        ("stadion_turns_per_pod_sum", &[], 1.0),
         ("agones_gameservers_count", &[arena, "type=\"Ready\""], 2.0),
         ("agones_gameservers_total", &[arena, "type=\"Allocated\""], 1.0),
         ("agones_gameserver_state_duration_count", &[arena, "type=\"Ready\""], 1.0),

@@ -3,7 +3,7 @@
 //! | Port | Serves |
 //! |---|---|
 //! | `$PORT` | the game |
-//! | `$PORT` + 1 | `POST /stop-pinging`, `POST /exit/{code}`, `POST /say/{text}`, `POST /exhaust-memory`, `POST /litter` |
+//! | `$PORT` + 1 | `POST /stop-pinging`, `POST /exit/{code}`, `POST /say/{text}`, `POST /exhaust-memory` |
 //! | `$PORT` + 2, + 3 | the sidecar's REST and gRPC ports, which listen only on the pod's loopback |
 
 #[path = "../../examples/game/arena.rs"]
@@ -49,9 +49,6 @@ struct Behaviour {
     /// Send no health pings.
     #[arg(long)]
     never_ping: bool,
-    /// Only hold this port, for ever.
-    #[arg(long)]
-    squat: Option<u16>,
     /// Exit at once with this code.
     #[arg(long)]
     exit: Option<i32>,
@@ -72,10 +69,6 @@ async fn main() -> Result<()> {
     let behaviour = Behaviour::parse();
     if let Some(code) = behaviour.exit {
         exit(code);
-    }
-    if let Some(port) = behaviour.squat {
-        let _held = TcpListener::bind((Ipv4Addr::UNSPECIFIED, port)).await?;
-        return std::future::pending().await;
     }
     let mut sdk = Sdk::from_environment();
     let pings =
@@ -103,7 +96,6 @@ async fn main() -> Result<()> {
         .route("/stop-pinging", post(async move || pings.iter().for_each(|pings| pings.abort())))
         .route("/say/{text}", post(async |Path(text): Path<String>| println!("{text}")))
         .route("/exhaust-memory", post(async || drop(thread::spawn(|| std::hint::black_box(vec![1_u8; 1 << 30])))))
-        .route("/litter", post(async move || litter(port + 4).map_err(|error| error.to_string())))
         .route("/exit/{code}", post(exit_after_replying));
     tokio::spawn(axum::serve(listen(1).await?, controls).into_future());
     for (offset, variable) in [(2, "AGONES_SDK_HTTP_PORT"), (3, "AGONES_SDK_GRPC_PORT")] {
@@ -121,15 +113,6 @@ async fn main() -> Result<()> {
         });
     }
     arena::serve(game).await
-}
-
-/// Leaves a file in the scratch folder and a child on `port`, and says how many files were there before.
-fn litter(port: u16) -> Result<String> {
-    let folder = std::path::PathBuf::from(env::var("STADION_SCRATCH")?);
-    let found = std::fs::read_dir(&folder)?.count();
-    std::fs::create_dir_all(folder.join("saves/1"))?;
-    std::process::Command::new(env::current_exe()?).arg(format!("--squat={port}")).spawn().map(drop)?;
-    Ok(found.to_string())
 }
 
 async fn exit_after_replying(Path(code): Path<i32>) {

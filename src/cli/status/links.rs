@@ -68,9 +68,6 @@ impl Chain {
             }
         }
         chain.add("state", state(server));
-        if let Some((turn, turns)) = server.turn().zip(server.turns().ok()) {
-            chain.add("reuse", Ok(format!("the pod is on match {turn} of at most {turns}")));
-        }
         route_links::judge(facts).into_iter().for_each(|(link, finding)| chain.add(link, finding));
         chain
     }

@@ -41,9 +41,6 @@ struct Row {
     /// During a rollout, the servers of the new template.
     #[serde(skip_serializing_if = "Option::is_none")]
     updated: Option<i32>,
-    /// The turn of each reusable pod.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    turns: Vec<u32>,
     /// Of the servers that count them.
     #[serde(skip_serializing_if = "Option::is_none")]
     connections: Option<u64>,
@@ -149,7 +146,6 @@ impl Row {
         self.ready += usize::from(is_ready);
         self.routable += usize::from(server.is_free());
         self.allocated += usize::from(server.state() == State::Allocated);
-        self.turns.extend(server.turn());
         self.taken += usize::from(server.state().is_taken());
         server.connections().inspect(|count| *self.connections.get_or_insert(0) += u64::from(*count));
     }
@@ -179,16 +175,12 @@ impl Report for Overview {
         let mut header = cells(&[&"NAMESPACE", &"FLEET", &"DESIRED", &"CURRENT", &"READY", &"ROUTABLE", &"ALLOCATED"]);
         let is_rolling = self.fleets.iter().any(|row| row.updated.is_some());
         header.extend(is_rolling.then(|| "UPDATED".into()));
-        let is_reused = self.fleets.iter().any(|row| !row.turns.is_empty());
-        header.extend(is_reused.then(|| "MATCHES/POD".into()));
         header.extend(is_counted.then(|| "CONNECTIONS".into()));
         let rows = self.fleets.iter().map(|row| {
             let desired = row.desired.map_or("-".into(), |desired| desired.to_string());
             let mut all =
                 cells(&[&row.namespace, &row.name, &desired, &row.current, &row.ready, &row.routable, &row.allocated]);
             all.extend(is_rolling.then(|| row.updated.map_or("-".into(), |count| format!("{count}/{}", row.current))));
-            let mean = row.turns.iter().map(|turn| *turn as usize).sum::<usize>().checked_div(row.turns.len());
-            all.extend(is_reused.then(|| mean.map_or("-".into(), |mean| mean.to_string())));
             all.extend(is_counted.then(|| row.connections.map_or("-".into(), |count| count.to_string())));
             all
         });

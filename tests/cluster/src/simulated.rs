@@ -146,10 +146,6 @@ impl Simulator {
     fn server_changed(&mut self, server: &Value, gone: bool) {
         let uid = text(&server["metadata"]["uid"]);
         if !gone && server["status"]["state"] == "Scheduled" {
-            // A reused pod's next process starts at once.
-            if server["metadata"]["annotations"]["stadion.dev/turn-began"].is_string() {
-                self.starting_games.insert(uid.into());
-            }
             self.scheduled_servers.insert(uid.into(), server["metadata"].clone());
             self.call_ready_if_due(uid);
         } else {

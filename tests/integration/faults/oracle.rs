@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::Instant};
 
-use super::storm::{DOMAIN, FLEET, OVER, PORTS, Storm, TURN};
+use super::storm::{DOMAIN, FLEET, PORTS, Storm};
 use crate::support::prelude::*;
 
 const CHILDREN: [&str; 4] = ["Pod", "Service", "Ingress", "EndpointSlice"];
@@ -49,17 +49,11 @@ impl Storm<'_> {
 
     /// A match may end only at the run's own hand, or once its limit has passed.
     pub async fn check_matches(&self) -> Result<()> {
-        for granted in self.granted.iter().filter(|granted| !self.ended.contains(*granted)) {
-            let (name, turn) = granted.split_once('/').map_or((&**granted, None), |(name, turn)| (name, Some(turn)));
-            if self.ended.contains(name) {
-                continue;
-            }
+        for name in self.granted.iter().filter(|name| !self.ended.contains(*name)) {
             let server = self.t.find("GameServer", name).await?.unwrap_or_default();
-            let is_due = self.limited.get(granted).is_some_and(|end| Instant::now() >= *end);
-            let is_past = server.is_null() || server.annotation(TURN) != turn;
-            let is_by_limit = is_past || server.annotation("agones.dev/sdk-stadion-ended-by").is_some();
-            let goes_on =
-                server.state() == "Allocated" && !server.is_deleting() && !is_past && server.annotation(OVER).is_none();
+            let is_due = self.limited.get(name).is_some_and(|end| Instant::now() >= *end);
+            let is_by_limit = server.is_null() || server.annotation("agones.dev/sdk-stadion-ended-by").is_some();
+            let goes_on = server.state() == "Allocated" && !server.is_deleting();
             ensure!(goes_on || (is_due && is_by_limit), "the match on {name} was lost: {server}");
         }
         Ok(())
@@ -76,7 +70,7 @@ impl Storm<'_> {
         let servers = t.list("GameServer").await?;
         for server in &servers {
             let is_current = server.is_ready() && server.label("version") == Some(&version);
-            let must_end = server.annotation("agones.dev/sdk-stadion-limits").or(server.annotation(OVER)).is_some();
+            let must_end = server.annotation("agones.dev/sdk-stadion-limits").is_some();
             let is_in_use = server.state() == "Allocated" && !server.is_deleting() && !must_end;
             ensure!((is_current || is_in_use) && server.is_routed(), "a server is not in service: {server}");
         }

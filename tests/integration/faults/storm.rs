@@ -77,9 +77,9 @@ pub struct Storm<'a> {
     pub controllers: Vec<(Replica, Arc<Mutex<Weather>>)>,
     pub replicas: usize,
     pub version: usize,
-    /// The match in each answer to an allocation: its server, and after a `/` the turn of a reusable one.
+    /// The server in each answer to an allocation.
     pub granted: Vec<String>,
-    /// Matches and whole servers that the run has itself ended.
+    /// Servers that the run has itself ended.
     pub ended: BTreeSet<String>,
     /// For each match with a limit, the earliest that it may end.
     pub limited: BTreeMap<String, Instant>,
@@ -113,13 +113,11 @@ impl<'a> Storm<'a> {
             controllers.push((replica, weather));
         }
         let (replicas, strategy) = (rng.usize(2..4), if rng.u8(..4) == 0 { "Recreate" } else { "RollingUpdate" });
-        let reusable = server.clone().annotation("stadion.dev/reuse", "3").container(json!({"command": ["/puppet"]}));
-        let server = if seed % 4 == 3 { reusable } else { server };
         let fleet = server.domain_route(&t.domain).label("version", "0").fleet(FLEET, replicas);
         let metadata = json!({"annotations": {"stadion.dev/min-ready": format!("{}s", rng.u8(..4))}});
         t.create(&merged(fleet, json!({"metadata": metadata, "spec": {"strategy": {"type": strategy}}}))).await?;
         t.wait_for_servers(replicas, |server| server.is_ready() && server.is_routed()).await?;
-        let granted = vec![match_in(&controllers[0].0.ask(json!({})).await?.json()?)];
+        let granted = vec![controllers[0].0.allocate(json!({})).await?.context("no server was allocated")?];
         let (ended, limited, history, garbled) = Default::default();
         Ok(Self {
             t,
@@ -196,7 +194,7 @@ impl<'a> Storm<'a> {
                 target = rng.choice(&self.granted).cloned();
                 if let Some(name) = &target {
                     self.ended.insert(name.clone());
-                    unless_gone(end_match(t, name).await)?;
+                    unless_gone(t.set_state(name, "Shutdown").await)?;
                 }
             }
             Step::EditRoute => {
@@ -266,7 +264,7 @@ impl<'a> Storm<'a> {
             join_all(callers.map(|(replica, _)| timeout(Duration::from_secs(2), replica.ask(request.clone()))));
         for reply in replies.await.into_iter().flatten().flatten().filter_map(|reply| reply.json().ok()) {
             ensure!(reply.is_routed(), "a server without the mark was allocated: {reply}");
-            self.granted.push(match_in(&reply));
+            self.granted.push(reply.text("/gameServerName").into());
         }
         Ok(self.granted[before..].into())
     }
@@ -281,32 +279,6 @@ impl<'a> Storm<'a> {
         }
         Ok(())
     }
-}
-
-pub const TURN: &str = "stadion.dev/turn";
-pub const OVER: &str = "agones.dev/sdk-stadion-over";
-
-fn match_in(reply: &Value) -> String {
-    Vec::from_iter([reply.text("/gameServerName")].into_iter().chain(reply.annotation(TURN))).join("/")
-}
-
-/// As its sidecar would.
-async fn end_match(t: &World, granted: &str) -> Result<Value> {
-    let Some((name, turn)) = granted.split_once('/') else { return t.set_state(granted, "Shutdown").await };
-    eventually("the match to be ended", async || {
-        let server = t.find("GameServer", name).await?.unwrap_or_default();
-        if server.annotation(TURN) != Some(turn) || server.state() != "Allocated" {
-            return Ok(server);
-        }
-        let mut end = json!({"metadata": {"resourceVersion": server["metadata"]["resourceVersion"]}});
-        if turn == "3" {
-            end["status"]["state"] = json!("Shutdown");
-        } else {
-            end["metadata"]["annotations"][OVER] = json!("true");
-        }
-        t.patch("GameServer", name, end).await
-    })
-    .await
 }
 
 fn unless_gone(outcome: Result<Value>) -> Result<()> {

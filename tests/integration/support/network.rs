@@ -144,10 +144,6 @@ impl Puppet {
     }
 
     pub async fn control(&self, path: &str) -> Result<()> {
-        self.ask(path).await.map(drop)
-    }
-
-    pub async fn ask(&self, path: &str) -> Result<Value> {
-        http(Method::POST, SocketAddr::new(self.ip, self.port + 1), path, "").await?.json()
+        http(Method::POST, SocketAddr::new(self.ip, self.port + 1), path, "").await?.json().map(drop)
     }
 }
